@@ -1,0 +1,47 @@
+"""The command line: a thin layer over the Python API.
+
+Command modules import the rest of evalkit inside their functions, so that `--help` stays quick.
+"""
+
+import errno
+import logging
+import sys
+
+import typer
+
+from evalkit.cli import corpora, scores
+from evalkit.errors import InputError, PluginError
+
+app = typer.Typer(
+    help="Speaker-verification evaluation: run a protocol, compare systems.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for module in (scores, corpora):
+    app.add_typer(module.commands)
+
+
+class _StandardError(logging.Handler):
+    """Looks the stream up for each message, since a live progress display replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(f"{record.levelname.lower()}: {record.getMessage()}", file=sys.stderr)
+
+
+logging.getLogger("evalkit").addHandler(_StandardError(logging.WARNING))
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit status: 0 done, 2 the input is wrong, 130 interrupted, 1 anything else."""
+    try:
+        app(arguments, prog_name="evalkit")
+    except (InputError, PluginError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS):
+            raise
+        print(f"error: {error}. Finished steps are kept: mend this and run again.", file=sys.stderr)
+        sys.exit(1)

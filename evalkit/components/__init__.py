@@ -1,0 +1,46 @@
+"""The interfaces that plugins implement."""
+
+from evalkit.components.base import Component, Pass, Trainable, train
+from evalkit.components.data import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, Frames, Need
+from evalkit.components.evaluation import Fuser, Metric
+from evalkit.components.features import Augmenter, FeatureExtractor
+from evalkit.components.hooks import hookimpl
+from evalkit.components.modelling import (
+    Backend,
+    Normalizer,
+    Rows,
+    Scorer,
+    Transform,
+    Ubm,
+    VectorBackend,
+    stack,
+)
+from evalkit.components.reading import Reader
+
+__all__ = [
+    "UNKNOWN_SPEAKER",
+    "Array",
+    "Arrays",
+    "Augmenter",
+    "Backend",
+    "Batch",
+    "Component",
+    "Dataset",
+    "FeatureExtractor",
+    "Frames",
+    "Fuser",
+    "Metric",
+    "Need",
+    "Normalizer",
+    "Pass",
+    "Reader",
+    "Rows",
+    "Scorer",
+    "Trainable",
+    "Transform",
+    "Ubm",
+    "VectorBackend",
+    "hookimpl",
+    "stack",
+    "train",
+]

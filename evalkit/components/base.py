@@ -1,0 +1,119 @@
+"""What every component is, and how one is trained."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+from pydantic import PrivateAttr
+
+from evalkit.components.data import Arrays, Batch, Dataset, Need
+from evalkit.options import Options
+
+
+class Component(Options):
+    """A name, typed options as fields, and a few methods on arrays.
+
+    Methods are pure functions of the options and their arguments. They raise `InputError` for data that
+    they cannot work with, and never see the cache, threads or console.
+    """
+
+    kind: ClassVar[str]
+    name: ClassVar[str]
+    thread_safe: ClassVar[bool] = True
+    """False makes the framework call this component from one thread at a time."""
+
+    def files(self) -> Sequence[Path]:
+        """Files whose content decides the results, and so the cache key. By default, every `Path` option."""
+        return [value for _, value in self if isinstance(value, Path)]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One sweep over the training data, such as an EM iteration."""
+
+    name: str
+    iteration: int = 0
+    role: str | None = None
+    """Whose data is swept; by default, the component's first role."""
+
+
+class Trainable(Component):
+    """A component that may learn named arrays from background data.
+
+    A simple one gives `fit`. An iterative one gives `start`, `passes`, `accumulate` and `update`, and the
+    framework drives the loop. Either way its other methods find the result in `self.state`; values derived
+    from that belong in a `functools.cached_property`.
+    """
+
+    roles: ClassVar[tuple[str, ...]] = ()
+    """The data roles that it trains on. A protocol may give each a set of its own."""
+
+    _state: Arrays = PrivateAttr(default_factory=dict)
+    _upstream: Mapping[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def state(self) -> Arrays:
+        return self._state
+
+    def bind(self, state: Arrays | None = None, **upstream: Component | None) -> Self:
+        """A copy with this state, and the trained `ubm=` or `backend=` that it builds on."""
+        bound = self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
+        bound._state = self._state if state is None else state
+        bound._upstream = {**self._upstream, **upstream}
+        return bound
+
+    def needs(self) -> Sequence[Need]:
+        """How each role's recordings become examples. By default, one example per recording."""
+        return [Need(role) for role in self.roles]
+
+    def resolve(self, data: Dataset) -> Self:
+        """Replace "auto" options by what the data supports, and refuse numbers that it cannot support.
+
+        Called on every run, cached or not, so keep to labels, lengths and sizes.
+        """
+        return self
+
+    def fit(self, data: Dataset) -> Arrays:
+        return {}
+
+    def start(self, data: Dataset) -> Arrays:
+        """The state before the first pass."""
+        return self.fit(data)
+
+    def passes(self) -> Sequence[Pass]:
+        return []
+
+    def accumulate(self, batch: Batch, step: Pass) -> Arrays:
+        """Statistics of one batch that add up over batches."""
+        raise NotImplementedError
+
+    def update(self, totals: Arrays, step: Pass) -> Arrays:
+        """The next state, from the float64 sums of `accumulate`."""
+        raise NotImplementedError
+
+
+T = TypeVar("T", bound=Trainable)
+
+
+def add_up(parts: Iterable[Arrays]) -> Arrays:
+    """Sum in float64 and in the given order, so that the result does not depend on who computed what."""
+    totals: Arrays = {}
+    for part in parts:
+        for name, values in part.items():
+            if name in totals:
+                totals[name] += values
+            else:
+                totals[name] = np.array(values, np.float64)
+    return totals
+
+
+def train(component: T, data: Dataset) -> T:
+    """Train one component in this thread, with no cache."""
+    component = component.resolve(data).bind(None, **component._upstream)
+    component = component.bind(component.start(data))
+    for step in component.passes():
+        totals = add_up(component.accumulate(batch, step) for batch in data.role(step.role))
+        component = component.bind(component.update(totals, step))
+    return component

@@ -1,0 +1,180 @@
+"""What components are given: batches of examples, and the data sets that they train on.
+
+An example is one recording, or several of one speaker joined: an enrolment, an impostor, a cohort member.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array: TypeAlias = NDArray[Any]
+Arrays: TypeAlias = dict[str, Array]
+Frames: TypeAlias = NDArray[np.float32]  # (frames, dimensions)
+
+UNKNOWN_SPEAKER = 0
+"""The speaker code of every enrolment and test, so that evaluation labels cannot reach a score."""
+
+
+@dataclass(frozen=True)
+class Need:
+    """How a component wants the recordings of one data role made into examples."""
+
+    role: str
+    join: Literal["recording", "session", "speaker"] = "recording"
+    """What an example may span."""
+    seconds: float | None = None
+    """Join until an example has this much speech; None joins everything that `join` allows."""
+    cut: bool = False
+    """Cut examples to exactly `seconds`. What is left over starts the next one."""
+    min_seconds: float = 0
+    """Leave out recordings with no more speech than this."""
+    per_speaker: int | None = None
+    """At most this many examples of one speaker."""
+    limit: int | None = None
+    """At most this many examples, taken from each speaker in turn."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A few hundred examples at most. Their data is read when asked for; treat it as read-only."""
+
+    speakers: NDArray[np.uint64]
+    """(examples,) A code that is the same for one speaker in every batch of a run."""
+    recordings: Sequence[Sequence[str]]
+    """The ids of each example's recordings."""
+    part_lengths: Sequence[Sequence[int]]
+    """How many frames each of those recordings gives."""
+    read_frames: Callable[[int], Frames] | None = None
+    read_statistics: Callable[[], Arrays] | None = None
+    read_arrays: Callable[[], Arrays] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        frames: Sequence[ArrayLike] | None = None,
+        *,
+        statistics: Arrays | None = None,
+        arrays: Arrays | None = None,
+        vectors: ArrayLike | None = None,
+        speakers: ArrayLike | None = None,
+    ) -> "Batch":
+        """A batch from data in memory. `speakers` are positive integers."""
+        if vectors is not None:
+            arrays = {"vectors": np.asarray(vectors, np.float32)}
+        matrices = [np.ascontiguousarray(matrix, np.float32) for matrix in ([] if frames is None else frames)]
+        size = len(matrices or next(iter((arrays or statistics or {"": np.empty(0)}).values())))
+        return cls(
+            np.full(size, UNKNOWN_SPEAKER, np.uint64) if speakers is None else np.asarray(speakers, np.uint64),
+            [[str(row)] for row in range(size)],
+            [[len(matrix)] for matrix in matrices] or [[0]] * size,
+            matrices.__getitem__ if matrices else None,
+            None if statistics is None else statistics.copy,
+            None if arrays is None else arrays.copy,
+        )
+
+    def __len__(self) -> int:
+        return len(self.speakers)
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        """(examples,) Frame counts."""
+        return np.array([sum(parts) for parts in self.part_lengths], np.int64)
+
+    def frames(self, example: int) -> Frames:
+        """One example's feature frames, its recordings joined."""
+        if self.read_frames is None:
+            raise LookupError("this batch has no frames: the system needs `features`")
+        return self.read_frames(example)
+
+    def each_frames(self) -> Iterator[Frames]:
+        return map(self.frames, range(len(self)))
+
+    def parts(self, example: int) -> list[Frames]:
+        """One example's feature frames, a matrix per recording."""
+        return np.split(self.frames(example), np.cumsum(self.part_lengths[example])[:-1])
+
+    @cached_property
+    def statistics(self) -> Arrays:
+        """The UBM's statistics, a row per example."""
+        if self.read_statistics is None:
+            raise LookupError("this batch has no statistics: the component must set `uses_statistics = True`")
+        return self.read_statistics()
+
+    @cached_property
+    def arrays(self) -> Arrays:
+        """What the step before gave, a row per example: a backend's models or summaries."""
+        return self.read_arrays() if self.read_arrays else {}
+
+    @property
+    def vectors(self) -> NDArray[np.float32]:
+        """(examples, size) A vector backend's output, after the transforms so far."""
+        return self.arrays["vectors"]
+
+    def with_arrays(self, arrays: Arrays) -> "Batch":
+        return replace(self, read_arrays=arrays.copy)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Training examples, streamed a batch at a time.
+
+    One speaker's examples are adjacent and share a batch, up to 1,024 of them.
+    """
+
+    batches: Sequence[Batch]
+    seed: int = 0
+    others: Mapping[str, "Dataset"] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, frames: Sequence[ArrayLike] | None = None, *, seed: int = 0, **data: Any) -> "Dataset":
+        """A data set from memory, which serves every role. Takes what `Batch.of` takes."""
+        return cls([Batch.of(frames, **data)], seed)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.batches))
+
+    def __iter__(self) -> Iterator[Batch]:
+        return map(replace, self.batches)  # copies, so that what each one loads is freed with it
+
+    def role(self, name: str | None) -> "Dataset":
+        """The data of another of the component's roles. The set itself is that of its first."""
+        return self.others.get(name or "", self)
+
+    def rng(self) -> np.random.Generator:
+        """A new generator from the run's seed."""
+        return np.random.default_rng(self.seed)
+
+    @cached_property
+    def speakers(self) -> NDArray[np.uint64]:
+        return np.concatenate([batch.speakers for batch in self.batches])
+
+    @cached_property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.concatenate([batch.lengths for batch in self.batches])
+
+    @property
+    def speaker_count(self) -> int:
+        return len(np.unique(self.speakers))
+
+    def vectors(self) -> NDArray[np.float32]:
+        """(examples, size) All vectors at once: bound their number with `Need.limit`, or stream the batches."""
+        return np.concatenate([batch.vectors for batch in self])
+
+    def sample_frames(self, count: int, recordings: int = 512) -> Frames:
+        """About `count` random frames (all, if there are no more) from at most `recordings` examples."""
+        rng = self.rng()
+        places = [(batch, row) for batch in self.batches for row in range(len(batch))]
+        order = rng.permutation(len(places))
+        reach = np.cumsum(self.lengths[order])
+        taken = min(len(order), max(recordings, int(np.searchsorted(reach, count)) + 1))
+        share = min(1.0, count / reach[taken - 1])
+        samples = []
+        for index in np.sort(order[:taken]):
+            batch, row = places[index]
+            frames = batch.frames(row)
+            samples.append(frames[rng.choice(len(frames), int(np.ceil(share * len(frames))), replace=False)])
+        return np.concatenate(samples)

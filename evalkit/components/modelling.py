@@ -1,0 +1,171 @@
+"""From feature frames to scores: UBMs, backends, vector transforms, scorers and normalisers.
+
+    enrolment:  frames -> ubm.statistics -> backend.enroll    -> transforms -> scorer.enroll -> models
+    test:       frames -> ubm.statistics -> backend.summarise -> transforms -> scorer.score_trials
+
+Every array that passes between them has a row per example. Higher scores mean "same speaker".
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit.components.base import Trainable
+from evalkit.components.data import Array, Arrays, Batch, Frames
+
+Rows = NDArray[np.intp]
+
+
+def stack(rows: Iterable[Arrays]) -> Arrays:
+    """Named arrays of single examples to named arrays with a row per example."""
+    rows = list(rows)
+    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+
+
+def trials_by_test(test_rows: Rows) -> Iterator[tuple[int, Rows]]:
+    """Each test's row, with the positions of its trials."""
+    order = np.argsort(test_rows, kind="stable")
+    tests, starts = np.unique(test_rows[order], return_index=True)
+    return zip(tests.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+class Ubm(Trainable):
+    """A model of speech in general, trained on background frames."""
+
+    kind: ClassVar[str] = "ubm"
+    roles: ClassVar[tuple[str, ...]] = ("ubm",)
+    form: ClassVar[str]
+    """What its state and statistics are, for backends to ask for."""
+
+    def statistics(self, frames: Frames) -> Arrays:
+        """One example's sufficient statistics."""
+        raise NotImplementedError
+
+
+class Backend(Trainable):
+    """Makes speaker models. Give `enroll` and `form`, and `summarise` if tests need more than their frames."""
+
+    kind: ClassVar[str] = "backend"
+    ubm_forms: ClassVar[tuple[str, ...]] = ()
+    """The forms of UBM that it works with. None listed means that it takes no UBM."""
+    uses_frames: ClassVar[bool] = True
+    """False for a backend that needs neither audio nor features."""
+    uses_statistics: ClassVar[bool] = False
+    """True fills `batch.statistics`, computed once for all systems that share the UBM."""
+
+    @property
+    def ubm(self) -> Any:
+        """The system's trained UBM. Before training, it has options but no state."""
+        return self._upstream["ubm"]
+
+    @property
+    def form(self) -> str:
+        """What its models are, for scorers to ask for."""
+        raise NotImplementedError
+
+    def enroll(self, batch: Batch) -> Arrays:
+        raise NotImplementedError
+
+    def summarise(self, batch: Batch) -> Arrays:
+        """What the scorer finds in `tests.arrays`."""
+        return {}
+
+
+class VectorBackend(Backend):
+    """Gives one vector per example, for any transform and vector scorer. Give `embed` or `embed_batch`."""
+
+    @property
+    def form(self) -> str:
+        return "vectors"
+
+    def embed(self, frames: Frames) -> Array:
+        """(size,) from one example's frames."""
+        raise NotImplementedError
+
+    def embed_batch(self, batch: Batch) -> Array:
+        """(examples, size)"""
+        return np.stack([self.embed(frames) for frames in batch.each_frames()])
+
+    def enroll(self, batch: Batch) -> Arrays:
+        return {"vectors": np.asarray(self.embed_batch(batch), np.float32)}
+
+    summarise = enroll
+
+
+class Transform(Trainable):
+    """Maps vectors to vectors, after learning from background vectors if it has `roles`."""
+
+    kind: ClassVar[str] = "transform"
+
+    def apply(self, vectors: NDArray[np.float32]) -> Array:
+        """(examples, size) to (examples, new size), each row on its own."""
+        raise NotImplementedError
+
+
+class Scorer(Trainable):
+    """Compares tests with models. Give `score_block` or, to work one test at a time, `score_test`."""
+
+    kind: ClassVar[str] = "scorer"
+    forms: ClassVar[tuple[str, ...]] = ("vectors",)
+    """The forms of backend that it works with."""
+    uses_statistics: ClassVar[bool] = False
+    """True fills `tests.statistics`."""
+
+    @property
+    def backend(self) -> Any:
+        """The system's trained backend."""
+        return self._upstream["backend"]
+
+    def enroll(self, batch: Batch) -> Arrays:
+        """The models in the shape that scoring wants, from the backend's in `batch.arrays`."""
+        return batch.arrays
+
+    def score_block(self, models: Arrays, tests: Batch) -> Array:
+        """(models, tests) Every model against every test."""
+        raise NotImplementedError
+
+    def score_test(self, models: Arrays, rows: Rows, tests: Batch, test: int) -> Array:
+        """(rows,) Those rows of the models against one test of the batch."""
+        raise NotImplementedError
+
+    def score_trials(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
+        """(trials,) The framework's one entry point."""
+        if type(self).score_test is Scorer.score_test:
+            used, block_rows = np.unique(model_rows, return_inverse=True)
+            chosen = {name: array if len(array) == len(used) else array[used] for name, array in models.items()}
+            block = self.score_block(chosen, tests)
+            if np.shape(block) != (len(used), len(tests)):
+                raise ValueError(f"score_block gave shape {np.shape(block)}, not {(len(used), len(tests))}")
+            return block[block_rows, test_rows]
+        scores = np.empty(len(model_rows))
+        for test, trials in trials_by_test(test_rows):
+            found = self.score_test(models, model_rows[trials], tests, test)
+            if np.shape(found) != trials.shape:
+                raise ValueError(f"score_test gave shape {np.shape(found)}, not {trials.shape}")
+            scores[trials] = found
+        return scores
+
+
+class Normalizer(Trainable):
+    """Rescales scores by how each model, each test, or both score against a cohort.
+
+    The role "z-cohort" is scored as tests against every model, and "t-cohort" is enrolled and scored against
+    every test. With both roles, the t-cohort's models get model statistics too; there NaN stands where the two
+    cohorts share a speaker.
+    """
+
+    kind: ClassVar[str] = "normalizer"
+
+    def model_statistics(self, scores: Array) -> Array:
+        """(models, k) from (models, z-cohort)."""
+        raise NotImplementedError
+
+    def test_statistics(self, scores: Array, cohort_statistics: Array | None) -> Array:
+        """(tests, k) from (tests, t-cohort), and the t-cohort's own model statistics if there is a z-cohort."""
+        raise NotImplementedError
+
+    def apply(self, scores: Array, of_models: Array | None, of_tests: Array | None) -> Array:
+        """(trials,) from raw scores and each trial's row of both statistics."""
+        raise NotImplementedError

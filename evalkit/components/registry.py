@@ -1,0 +1,151 @@
+"""Finds components, systems and protocols by name, whichever plugin brought them."""
+
+import importlib.metadata
+import logging
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+import pluggy
+import xxhash
+
+from evalkit.components.base import Component
+from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS, Specs
+from evalkit.errors import InputError, suggest
+
+DISTRIBUTION = "evalkit-speaker"
+C = TypeVar("C", bound=Component)
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    name: str
+    item: Any  # a component class, or the path of a system or protocol
+    origin: str
+
+
+class Registry:
+    """A plugin that fails to load, or takes a name in use, is named in `problems`; the others still work."""
+
+    def __init__(self) -> None:
+        self.entries: dict[tuple[str, str], Entry] = {}
+        self.problems: list[str] = []
+        self.plugin_files: list[Path] = []
+
+    def load_installed(self) -> None:
+        points = [
+            (f"{point.dist.name} {point.dist.version}" if point.dist else point.name, point)
+            for point in importlib.metadata.entry_points(group="evalkit")
+        ]
+        # A name stays with its first owner, so installing a plugin never changes what a built-in name means.
+        for origin, point in sorted(points, key=lambda pair: (pair[0].split()[0] != DISTRIBUTION, pair[0])):
+            try:
+                self.add_plugin(point.load(), origin)
+            except Exception as error:
+                self._report(f"plugin '{point.value}' ({origin}) failed to load: {error!r}")
+
+    def load_file(self, path: Path) -> None:
+        """Load a plugin that is one Python file: its hooks or, if it has none, every component that it defines."""
+        path = path.resolve()
+        if path in self.plugin_files:
+            return
+        name = f"evalkit_file_{xxhash.xxh3_64_hexdigest(bytes(path))}"
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            # Compiled from source: a .pyc of the same second and size would hide an edit.
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            if not self.add_plugin(module, str(path)):
+                for item in vars(module).values():
+                    if _is_component(item) and item.__module__ == name:
+                        self._add(Entry(item.kind, item.name, item, str(path)))
+        except Exception as error:
+            raise InputError(f"{path}: the plugin failed to load: {error!r}") from error
+        self.plugin_files.append(path)
+
+    def add_plugin(self, plugin: object, origin: str) -> bool:
+        """Call a plugin's hooks. Says whether it has any."""
+        manager = pluggy.PluginManager("evalkit")
+        manager.add_hookspecs(Specs)
+        manager.register(plugin)
+        manager.check_pending()
+        for hook, base in COMPONENT_HOOKS.items():
+            for classes in getattr(manager.hook, hook)():
+                for item in classes:
+                    if not (_is_component(item) and issubclass(item, base)):
+                        raise TypeError(f"{hook} gave {item!r}, not a subclass of {base.__name__} with a `name`")
+                    self._add(Entry(base.kind, item.name, item, origin))
+        for hook, kind in FILE_HOOKS.items():
+            for paths in getattr(manager.hook, hook)():
+                for path in map(Path, paths):
+                    self._add(Entry(kind, path.stem, path, origin))
+        return bool(manager.get_hookcallers(plugin))
+
+    def register(self, component: type[C]) -> type[C]:
+        """Add one class. Defining it again, as a rerun notebook cell does, replaces it."""
+        if not _is_component(component):
+            raise TypeError(f"{component!r} is not a component class with a `name`")
+        entry = Entry(component.kind, component.name, component, "registered in Python")
+        if (old := self.entries.get((entry.kind, entry.name), entry)).origin != entry.origin:
+            raise InputError(f"the {entry.kind} name '{entry.name}' is in use by {old.origin}. Choose another.")
+        self.entries[entry.kind, entry.name] = entry
+        return component
+
+    def names(self, kind: str) -> list[str]:
+        return [name for entry_kind, name in self.entries if entry_kind == kind]
+
+    def classes(self, base: type[C]) -> list[type[C]]:
+        return [self.entries[base.kind, name].item for name in self.names(base.kind)]
+
+    def create(self, base: type[C], spec: str | Mapping[str, Any], where: str) -> C:
+        """A component from its name, or from a table such as {use = "name", option = 1}."""
+        options = {"use": spec} if isinstance(spec, str) else dict(spec)
+        name = options.pop("use", None)
+        if not isinstance(name, str):
+            raise InputError(f'{where}: say which {base.kind} with use = "NAME". {self._hint(base.kind, "")}')
+        if (base.kind, name) not in self.entries:
+            raise InputError(f"{where}: there is no {base.kind} called '{name}'. {self._hint(base.kind, name)}")
+        component: type[C] = self.entries[base.kind, name].item
+        return component.parse(options, f"{where} ({name})")
+
+    def find_file(self, kind: str, name_or_path: str | Path) -> Path:
+        """A system's or protocol's file, from its built-in name or its path."""
+        if isinstance(name_or_path, str) and (kind, name_or_path) in self.entries:
+            return self.entries[kind, name_or_path].item
+        if Path(name_or_path).is_file():
+            return Path(name_or_path)
+        raise InputError(
+            f"'{name_or_path}' is neither a {kind} file nor a {kind}'s name. {self._hint(kind, str(name_or_path))}"
+        )
+
+    def _hint(self, kind: str, name: str) -> str:
+        return " ".join([suggest(name, self.names(kind)), *(f"Note: {problem}." for problem in self.problems)])
+
+    def _add(self, entry: Entry) -> None:
+        owner = self.entries.setdefault((entry.kind, entry.name), entry)
+        if owner.item != entry.item:
+            self._report(
+                f"{entry.origin}: its {entry.kind} '{entry.name}' is ignored, since {owner.origin} has that name"
+            )
+
+    def _report(self, problem: str) -> None:
+        self.problems.append(problem)
+        log.warning("%s", problem)
+
+
+def _is_component(item: object) -> bool:
+    return isinstance(item, type) and issubclass(item, Component) and hasattr(item, "name")
+
+
+@cache
+def installed() -> Registry:
+    """The registry of this process, with every installed plugin."""
+    registry = Registry()
+    registry.load_installed()
+    return registry

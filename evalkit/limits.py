@@ -1,0 +1,8 @@
+"""Sizes past which input is refused, each well above what real corpora need. docs/limits.md lists them."""
+
+LIST_ROWS = 200_000_000
+LINE_BYTES = 1_000_000
+RECORDING_HOURS = 12
+COMPONENTS = 16_384
+EXPANSION_VALUES = 1_000_000
+SWEEP_POINTS = 1_000

@@ -1,0 +1,61 @@
+"""Typed settings from users' TOML files, with errors that name the file and the key."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from evalkit.errors import InputError, suggest
+
+
+class Options(BaseModel):
+    """Frozen, typed settings. A field's docstring is its help line; an unknown key is refused."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        if isinstance(values, Mapping) and cls.model_config["extra"] == "forbid":
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in values:
+                if key not in known:
+                    raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, where: str) -> Self:
+        """Validate users' values. `where` starts the message, as in 'system.toml: ubm'."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise InputError(f"{where}: {_describe(error)}") from None
+
+
+def _describe(error: ValidationError) -> str:
+    causes: dict[str, list[str]] = {}
+    for problem in error.errors():
+        # Pydantic adds each alternative of a union, such as "constrained-int", to the location.
+        path = [str(part) for part in problem["loc"] if not _names_a_type(str(part))]
+        got = "" if problem["type"] in ("missing", "value_error") else f" = {problem['input']!r}"
+        causes.setdefault(".".join(path) + got, []).append(problem["msg"].removeprefix("Value error, "))
+    return "; ".join(f"{key}: {', or '.join(why)}".removeprefix(": ") for key, why in causes.items())
+
+
+def _names_a_type(part: str) -> bool:
+    return "[" in part or part.startswith("constrained-") or part in ("int", "float", "str", "bool")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None

@@ -1,0 +1,1 @@
+"""The built-in components. They are found by entry point, exactly as any other plugin is."""

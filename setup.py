@@ -1,0 +1,24 @@
+"""Builds the compiled kernels. All other metadata is in pyproject.toml."""
+
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# No -march=native and no -ffast-math: the instruction set is chosen at run time, and sums keep their order.
+FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=fast", "-fno-math-errno", "-Wall"]
+
+
+def extension(binding: Path) -> Extension:
+    """csrc/NAME.pyx and the C files in csrc/NAME/ become the module evalkit._NAME."""
+    folder = binding.with_suffix("")
+    return Extension(
+        f"evalkit._{binding.stem}",
+        sources=[path.as_posix() for path in [binding, *sorted(folder.glob("*.c"))]],
+        depends=[path.as_posix() for path in sorted(folder.glob("*.h"))],
+        include_dirs=["csrc"],
+        extra_compile_args=FLAGS,
+    )
+
+
+setup(ext_modules=cythonize([extension(path) for path in sorted(Path("csrc").glob("*.pyx"))], build_dir="build"))
