@@ -1,0 +1,24 @@
+"""Users' lists as tables of text that remember their lines."""
+
+from evalkit.tables.hdf5 import is_hdf5, read_hdf5
+from evalkit.tables.keys import LABEL_NAMES, MODEL_NAMES, TEST_NAMES, nist_ids, read_key
+from evalkit.tables.table import GENDERS, LABELS, Table, column_name, spelled
+from evalkit.tables.text import read_lines, read_pairs, read_table
+
+__all__ = [
+    "GENDERS",
+    "LABELS",
+    "LABEL_NAMES",
+    "MODEL_NAMES",
+    "TEST_NAMES",
+    "Table",
+    "column_name",
+    "is_hdf5",
+    "nist_ids",
+    "read_hdf5",
+    "read_key",
+    "read_lines",
+    "read_pairs",
+    "read_table",
+    "spelled",
+]

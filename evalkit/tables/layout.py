@@ -1,0 +1,148 @@
+"""Works out a list's separator, header and width from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalkit import limits
+from evalkit.errors import InputError
+from evalkit.tables.table import LABELS, column_name
+
+SPACES = " "  # as a separator, any run of white space
+_SEPARATORS = ("\t", ";", ",", SPACES)
+_TITLE_LINES = 20
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+
+Line = tuple[int, str]  # its number and text
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    columns: list[str]
+    header_line: int = 0
+    """0 where there is no header."""
+
+
+def cell_pattern(separator: str) -> str:
+    """Matches one cell and the separator after it, in a line that has had a last separator added."""
+    quoted = '"(?:[^"]|"")*"'
+    if separator == SPACES:
+        return rf"{quoted}\s|\S+\s"
+    return f" *{quoted} *[{separator}]|[^{separator}]*[{separator}]"
+
+
+def find_layout(path: Path, head: Sequence[Line], names: Collection[str], separator: str | None) -> Layout:
+    separators = _SEPARATORS if separator is None else (separator,)
+    known = {_joined(name) for name in names}
+    content = [line for line in head if not line[1].lstrip().startswith("#")]
+    layout = (
+        _under_header(path, content, known, separators)
+        or _under_commented_header(path, head, content, known, separators)
+        or _without_header([text for _, text in content], separator)
+    )
+    if len(layout.columns) > limits.LIST_COLUMNS:
+        raise InputError(f"{path}: it has {len(layout.columns):,} columns; the limit is {limits.LIST_COLUMNS:,}.")
+    return layout
+
+
+def _under_header(path: Path, content: Sequence[Line], known: set[str], separators: Sequence[str]) -> Layout | None:
+    """The header is the line that names the most known columns; a title may well use two of the words."""
+    best, most = None, (0, 0.0)
+    for index, (_, text) in enumerate(content[:_TITLE_LINES]):
+        for separator in separators:
+            cells = _split(text, separator)
+            count = len(known.intersection(map(_joined, cells)))
+            below = _usual_width([_split(text, separator) for _, text in content[index + 1 :][:5]])
+            alone = count == 1 and index == 0 and _names_values_below(cells, known, content[1:2], separator)
+            if (count > 1 or alone) and (rank := (len(cells) >= below, count + count / len(cells))) > most:
+                best, most = (index, separator, cells), rank
+    if best is None:
+        return None
+    index, separator, cells = best
+    rows = [_split(text, separator) for _, text in content[index + 1 :]]
+    for number, text in content[:index]:
+        if _resembles(_split(text, separator), rows):
+            raise InputError(
+                f"{path}, line {number}: this looks like data, but the header is on line {content[index][0]}. "
+                "Move it below the header, or start it with #."
+            )
+    return _named(path, content[index][0], separator, cells)
+
+
+def _names_values_below(cells: list[str], known: set[str], below: Sequence[Line], separator: str) -> bool:
+    """One known word makes a header only if it stands over a number or label, since it could be an id."""
+    values = _split(below[0][1], separator) if below else []
+    named = [value for cell, value in zip(cells, values, strict=False) if _joined(cell) in known]
+    return not any(map(_is_value, cells)) and any(map(_is_value, named))
+
+
+def _under_commented_header(
+    path: Path, head: Sequence[Line], content: Sequence[Line], known: set[str], separators: Sequence[str]
+) -> Layout | None:
+    """'# model test score', as NumPy writes it."""
+    comments = [line for line in head if content and line[0] < content[0][0]]
+    for number, text in comments[-1:]:
+        for separator in separators:
+            cells = _split(text.lstrip("# "), separator)
+            named = sum(_joined(cell) in known for cell in cells)
+            if len(cells) == len(_split(content[0][1], separator)) and named > max(1, 0.7 * len(cells)):
+                return _named(path, number, separator, cells)
+    return None
+
+
+def _without_header(texts: Sequence[str], separator: str | None) -> Layout:
+    separator = separator or next((each for each in _SEPARATORS[:-1] if _separates(each, texts)), SPACES)
+    width = _usual_width([_split(text, separator) for text in texts])
+    return Layout(separator, [str(position + 1) for position in range(width)])
+
+
+def _separates(separator: str, texts: Sequence[str]) -> bool:
+    """Not so for the comma of 'model test 0,5' or the tab of 'model test<tab>target'."""
+    width = _usual_width([_split(text, separator) for text in texts])
+    if width != 2:
+        return width > 2
+    spaced = [[word for word in text.split() if word != separator] for text in texts]
+    if separator == "," and all(_NUMBER.fullmatch(words[-1]) for words in spaced if len(words) > 1):
+        return all(len(words) < 2 or words[-2].endswith(",") for words in spaced)
+    return not all(len(words) > 2 and (_is_value(words[0]) or _is_value(words[-1])) for words in spaced)
+
+
+def _named(path: Path, line: int, separator: str, cells: list[str]) -> Layout:
+    columns = [column_name(cell) or str(position + 1) for position, cell in enumerate(cells)]
+    # Polars would read a name such as "*" as a pattern.
+    columns = [f"_{name}" if name.startswith(("*", "^")) else name for name in columns]
+    if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+        raise InputError(f"{path}, line {line}: two columns are called '{repeated[0]}'. Rename or remove one.")
+    return Layout(separator, columns, line)
+
+
+def _resembles(cells: list[str], rows: list[list[str]]) -> bool:
+    return len(cells) == _usual_width(rows) and any(
+        cell and (cell == other or (_is_value(cell) and _is_value(other)))
+        for row in rows
+        for cell, other in zip(cells, row, strict=False)
+    )
+
+
+def _split(text: str, separator: str) -> list[str]:
+    """The cells up to the last that is not empty."""
+    cells = [cell[:-1].strip().strip('"').strip() for cell in re.findall(cell_pattern(separator), text + separator)]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> int:
+    counts = Counter(len(row) for row in rows if row)
+    return max(counts, key=lambda width: (counts[width], width), default=1)
+
+
+def _is_value(cell: str) -> bool:
+    return cell.lower() in LABELS or bool(_NUMBER.fullmatch(cell))
+
+
+def _joined(name: str) -> str:
+    return column_name(name).replace("_", "")

@@ -1,0 +1,149 @@
+"""A list once read: cells as text, and parsers whose errors name the line."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evalkit.errors import InputError, first_few
+
+_TARGET = "target tgt tar true t yes y same genuine client match 1 +1 1.0"
+_NONTARGET = "nontarget non-target non_target non imp impostor imposter false f no n different nonmatch 0 -1 0.0 -1.0"
+LABELS = dict.fromkeys(_TARGET.split(), True) | dict.fromkeys([*_NONTARGET.split(), "non target"], False)
+GENDERS = dict.fromkeys(["f", "female", "woman", "w"], "f") | dict.fromkeys(["m", "male", "man"], "m")
+_UNKNOWN_GENDERS = dict.fromkeys(["u", "unknown", "na", "n/a", "-", "?"])
+
+
+def column_name(text: str) -> str:
+    """The form in which header cells are kept and compared: 'Model ID' and 'model-id' are both 'model_id'."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower())
+
+
+def spelled(cells: pl.Series, spellings: Mapping[str, Any]) -> pl.Series:
+    """Each cell's meaning in `LABELS`, `GENDERS` or the like, in any case; null where it has none."""
+    words = cells.drop_nulls().unique()
+    dtype = pl.Series(list(spellings.values())).dtype
+    meanings = words.str.to_lowercase().replace_strict(spellings, default=None, return_dtype=dtype)
+    if words.is_empty():
+        return cells.cast(pl.Null).cast(dtype)
+    return cells.replace_strict(words, meanings, default=None, return_dtype=dtype)
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    cells: pl.DataFrame
+    """Text, null where empty. Columns are named as `column_name` gives, or "1", "2"... where there is no header."""
+    lines: pl.Series | None = None
+    """Each row's line in the file, from 1. None for rows that came from no line."""
+    has_header: bool = False
+    separator: str = " "
+
+    def __len__(self) -> int:
+        return self.cells.height
+
+    @property
+    def columns(self) -> list[str]:
+        return self.cells.columns
+
+    def at(self, row: int) -> str:
+        """'trials.txt, line 7', to start a message."""
+        return str(self.path) if self.lines is None else f"{self.path}, line {self.lines[int(row)]}"
+
+    def find(self, *names: str) -> str | None:
+        """The first of these names that a column has, however its words are joined."""
+        joined = {column.replace("_", ""): column for column in self.columns} | {name: name for name in self.columns}
+        wanted = [form for name in map(column_name, names) for form in (name, name.replace("_", ""))]
+        return next((joined[name] for name in wanted if name in joined), None)
+
+    def require(self, *names: str) -> str:
+        """As `find`, but there must be one."""
+        if (column := self.find(*names)) is None:
+            found = f"its columns are {first_few(self.columns, 20)}"
+            if not self.has_header:
+                found = f"it has {len(self.columns)} column(s), and no header line that names them"
+            raise InputError(f"{self.path}: there is no '{names[0]}' column: {found}. Add or rename one.")
+        return column
+
+    def filter(self, keep: pl.Series) -> Self:
+        keep = keep.fill_null(False)
+        return replace(
+            self, cells=self.cells.filter(keep), lines=None if self.lines is None else self.lines.filter(keep)
+        )
+
+    def with_columns(self, **columns: pl.Series | pl.Expr) -> Self:
+        return replace(self, cells=self.cells.with_columns(**columns))
+
+    def named(self, **columns: str | None) -> Self:
+        """Rename columns, as new=old; None is passed over. A column that had the new name gives way."""
+        renames = {old: new for new, old in columns.items() if old is not None}
+        displaced = [new for new in renames.values() if new in self.columns and new not in renames]
+        return replace(self, cells=self.cells.drop(displaced).rename(renames))
+
+    def describe(self, column: str, bad: pl.Series, cause: str) -> str | None:
+        """The message for the rows marked `bad`, if any: the first one's line and cell, then `cause`."""
+        rows = bad.fill_null(False).arg_true()
+        if rows.is_empty():
+            return None
+        value = self.cells[column][rows[0]]
+        cell = "an empty cell" if value is None else f"'{str(value)[:80]}'"
+        others = ""
+        if len(rows) > 1 and self.lines is not None:
+            others = f" Likewise on line(s) {first_few_of(self.lines.gather(rows[1:]))}."
+        return f"{self.at(rows[0])}: {cell} in column {column} {cause}{others}"
+
+    def refuse(self, column: str, bad: pl.Series, cause: str) -> None:
+        if message := self.describe(column, bad, cause):
+            raise InputError(message)
+
+    def text(self, column: str) -> pl.Series:
+        """A column in which no cell may be empty."""
+        self.refuse(column, self.cells[column].is_null(), "needs a value. Fill it in, or remove the line.")
+        return self.cells[column]
+
+    def numbers(self, column: str, *, optional: bool = False, finite: bool = True) -> NDArray[np.float64]:
+        """`optional` gives NaN for an empty cell; `finite=False` lets 'nan' and 'inf' through."""
+        cells = self.cells[column]
+        values = cells.cast(pl.Float64, strict=False)
+        if values.null_count() > cells.null_count():
+            self._refuse_unclear_commas(column)
+            plain = cells.str.replace_many([",", "\N{MINUS SIGN}"], [".", "-"])
+            values = plain.cast(pl.Float64, strict=False)
+        bad = values.is_null() | ~values.is_finite() if finite else values.is_null()
+        self.refuse(column, bad & cells.is_not_null() if optional else bad, "is not a finite number. Correct it.")
+        return values.to_numpy()
+
+    def labels(self, column: str) -> NDArray[np.bool_]:
+        """True for a target."""
+        cells = self.cells[column]
+        labels = spelled(cells, LABELS)
+        self.refuse(column, labels.is_null(), "is not a label. Write target or nontarget (or 1 or 0).")
+        if (cells == "-1").any():
+            self.refuse(column, cells == "0", "is unclear beside -1: it may mean 'no trial'. Use only one of them.")
+        return labels.to_numpy()
+
+    def genders(self, column: str) -> pl.Series:
+        """'f', 'm', or null where unknown."""
+        cells = self.cells[column]
+        known = cells.str.to_lowercase().is_in([*GENDERS, *_UNKNOWN_GENDERS])
+        self.refuse(column, ~known, "is not a gender. Write f or m, or put other groups in a column of another name.")
+        return spelled(cells, GENDERS)
+
+    def _refuse_unclear_commas(self, column: str) -> None:
+        cells = self.cells[column]
+        commas = cells.str.contains(r"^\S?\d*,\d")
+        thousands = cells.filter(commas).str.contains(r"^\D?[1-9]\d{0,2},\d{3}$").all() and self.separator != ";"
+        if thousands or cells.str.contains(".", literal=True).any():
+            self.refuse(column, commas, "has a comma that may mark decimals or thousands. Write numbers as 1234.5.")
+
+
+def first_few_of(items: pl.Series | Sequence[Any], most: int = 5) -> str:
+    """As `first_few`, without making text of millions of items."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return first_few(items[:most], most) + rest
