@@ -1,10 +1,108 @@
-"""The detection cost in force."""
+"""The detection cost in force: DCF = Cmiss Ptar Pmiss + Cfa (1 - Ptar) Pfa."""
 
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from evalkit.errors import InputError, suggest
 from evalkit.options import Options
+
+Prior = Annotated[float, Field(gt=0, lt=1)]
+
+_UNIT = {"c_miss": 1, "c_fa": 1, "normalize": True}
+PRESETS: dict[str, dict[str, Any]] = {
+    "sre08": {"p_target": 0.01, "c_miss": 10, "c_fa": 1, "normalize": False},
+    "evalita": {"p_target": 0.5, "c_miss": 10, "c_fa": 1, "normalize": False},
+    "sre10": {"p_target": 0.001, **_UNIT},
+    "sre18-video": {"p_target": 0.05, **_UNIT},
+    "sre19-av": {"p_target": 0.05, **_UNIT},
+    "sre21": {"p_target": (0.01, 0.05), **_UNIT},
+    "voxsrc": {"p_target": 0.05, **_UNIT},
+    "voxceleb": {"p_target": 0.01, **_UNIT},
+    "voxceleb-0.001": {"p_target": 0.001, **_UNIT},
+    "asvspoof5": {"p_target": 0.95, "c_miss": 1, "c_fa": 10, "normalize": True},
+}
+
+
+class OperatingPoint(NamedTuple):
+    """The cost at one prior is `miss` Pmiss + `false_alarm` Pfa."""
+
+    miss: float
+    false_alarm: float
+
+    @property
+    def threshold(self) -> float:
+        """The Bayes threshold for natural-log likelihood ratios."""
+        return math.log(self.false_alarm / self.miss)
 
 
 class Cost(Options):
-    p_target: float = 0.01
-    c_miss: float = 10
-    c_fa: float = 1
+    """A detection cost. Wherever one is expected, a preset's name will do."""
+
+    p_target: Prior | Annotated[tuple[Prior, ...], Field(min_length=1)] = 0.01
+    """The prior of a target trial, or several priors whose costs are averaged."""
+    c_miss: float = Field(10, gt=0)
+    """The cost of rejecting a target."""
+    c_fa: float = Field(1, gt=0)
+    """The cost of accepting a non-target."""
     normalize: bool = False
+    """Divide by the cost of the better of always accepting and always rejecting."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_name(cls, values: Any) -> Any:
+        if not isinstance(values, str):
+            return values
+        if values.lower() not in PRESETS:
+            raise ValueError(f"there is no cost called '{values}'. {suggest(values, PRESETS)}")
+        return PRESETS[values.lower()]
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """A preset, or the user's own cost as in 'p_target=0.01+0.005,c_miss=1,c_fa=1,normalize=true'."""
+        if "=" not in name:
+            return cls.parse(name, "cost")
+        values: dict[str, Any] = {}
+        for setting in name.split(","):
+            key, _, value = (part.strip() for part in setting.partition("="))
+            values[key] = value.split("+") if key == "p_target" and "+" in value else value
+        cost = cls.parse(values, "cost")
+        if missing := [key for key in ("p_target", "c_miss", "c_fa") if key not in values]:
+            raise InputError(f"cost: also give {' and '.join(missing)}, as in p_target=0.01,c_miss=1,c_fa=1.")
+        return cost
+
+    @classmethod
+    def of(cls, cost: "Cost | str | Mapping[str, Any]") -> "Cost":
+        return cls.named(cost) if isinstance(cost, str) else cls.parse(cost, "cost")
+
+    @property
+    def priors(self) -> tuple[float, ...]:
+        return self.p_target if isinstance(self.p_target, tuple) else (self.p_target,)
+
+    @property
+    def points(self) -> list[OperatingPoint]:
+        """One per prior, normalised if this cost is."""
+        points = []
+        for prior in self.priors:
+            miss, false_alarm = self.c_miss * prior, self.c_fa * (1 - prior)
+            scale = min(miss, false_alarm) if self.normalize else 1
+            points.append(OperatingPoint(miss / scale, false_alarm / scale))
+        return points
+
+    @property
+    def threshold(self) -> float:
+        """The Bayes threshold: accept an LLR at or above it. With several priors, the mean of theirs."""
+        return sum(point.threshold for point in self.points) / len(self.priors)
+
+    @property
+    def effective_prior(self) -> float:
+        """The prior that has the same threshold at unit costs."""
+        return 1 / (1 + math.exp(self.threshold))
+
+    @property
+    def caption(self) -> str:
+        priors = " and ".join(f"{prior:g}" for prior in self.priors) + (" (averaged)" if len(self.priors) > 1 else "")
+        scale = "normalised" if self.normalize else "not normalised"
+        return f"DCF: Cmiss {self.c_miss:g}, Cfa {self.c_fa:g}, Ptarget {priors}, {scale}."

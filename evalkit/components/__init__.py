@@ -2,7 +2,7 @@
 
 from evalkit.components.base import Component, Pass, Trainable, train
 from evalkit.components.data import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, Frames, Need
-from evalkit.components.evaluation import Fuser, Metric
+from evalkit.components.evaluation import Evidence, Fuser, Metric
 from evalkit.components.features import Augmenter, FeatureExtractor
 from evalkit.components.hooks import hookimpl
 from evalkit.components.modelling import (
@@ -16,6 +16,7 @@ from evalkit.components.modelling import (
     stack,
 )
 from evalkit.components.reading import Reader
+from evalkit.components.roc import Curve, Roc
 
 __all__ = [
     "UNKNOWN_SPEAKER",
@@ -25,7 +26,9 @@ __all__ = [
     "Backend",
     "Batch",
     "Component",
+    "Curve",
     "Dataset",
+    "Evidence",
     "FeatureExtractor",
     "Frames",
     "Fuser",
@@ -34,6 +37,7 @@ __all__ = [
     "Normalizer",
     "Pass",
     "Reader",
+    "Roc",
     "Rows",
     "Scorer",
     "Trainable",

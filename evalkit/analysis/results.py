@@ -1,0 +1,166 @@
+"""What an evaluation found, and its form as results.json."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
+
+from evalkit.analysis.trials import Scored
+from evalkit.cost import Cost
+from evalkit.errors import InputError
+
+FORMAT = 1
+CONFIDENCE = 0.95
+
+
+class _Record(BaseModel):
+    """Unknown keys are ignored, so that a later release can add some without a new format."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class MetricInfo(_Record):
+    """All that a report needs to know of a metric."""
+
+    name: str
+    """Its key in each row."""
+    label: str
+    lower_is_better: bool = True
+    percent: bool = False
+    decimals: int = 3
+    rule: str = ""
+    needs_llrs: bool = False
+    shown: bool = True
+    """Whether tables show it. The others are in results.json and data frames only."""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.label} %" if self.percent else self.label
+
+    def display(self, value: float, signed: bool = False) -> str:
+        """The value as tables print it, with no unit."""
+        return f"{value * (100 if self.percent else 1):{'+' if signed else ''}z.{self.decimals}f}"
+
+
+class Row(_Record):
+    """One system on one condition, at one sweep point, over all trials or one group of them."""
+
+    system: str
+    condition: str
+    sweep: dict[str, Any] = {}
+    group: dict[str, str] = {}
+    """{column: value} in a breakdown; empty for all of the condition's trials."""
+    targets: int
+    nontargets: int
+    metrics: dict[str, float | None]
+    """Rates are fractions. With repeats, the mean over seeds. A metric that needs LLRs is absent without them."""
+    undefined: dict[str, str] = {}
+    """Why each metric that is None is so."""
+    intervals: dict[str, tuple[float, float]] = {}
+    resampled: str = ""
+    """What the bootstrap drew, such as '40 speakers'."""
+    seeds: list[int] = []
+    repeats: dict[str, list[float]] = {}
+    """Each metric's value at each seed, where there are several."""
+    spread: dict[str, float] = {}
+    """The standard deviation of those values."""
+    trials: str = ""
+    """A digest of the condition's trials and labels, whatever their order."""
+    calibration: dict[str, Any] | None = None
+    options: dict[str, Any] = {}
+    resolved: dict[str, dict[str, Any]] = {}
+    notes: list[str] = []
+
+
+class Comparison(_Record):
+    """One metric of a system minus the baseline's, on the same trials and resamples."""
+
+    system: str
+    baseline: str
+    condition: str
+    sweep: dict[str, Any] = {}
+    group: dict[str, str] = {}
+    metric: str
+    difference: float
+    interval: tuple[float, float]
+    p_value: float
+    """Two-sided. It and the interval are Bonferroni-corrected for `family` comparisons."""
+    family: int = 1
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value < 1 - CONFIDENCE
+
+
+class Results(_Record):
+    model_config = ConfigDict(populate_by_name=True, arbitrary_types_allowed=True)
+
+    format: int = FORMAT
+    rows: list[Row] = Field(validation_alias="results", serialization_alias="results")
+    comparisons: list[Comparison] = []
+    cost: Cost = Field(default_factory=Cost)
+    metrics: list[MetricInfo] = []
+    resamples: int = 0
+    seed: int = 0
+    """The bootstrap's."""
+    notes: list[str] = []
+    """Sentences that every report must show: each row's notes, once, and the evaluation's own."""
+    provenance: dict[str, Any] = {}
+    scored: SkipValidation[Sequence[Any]] = Field((), exclude=True, repr=False)
+    """The `Scored` objects behind the rows, for plots and score files. They are not in results.json."""
+
+    @property
+    def shown(self) -> list[MetricInfo]:
+        return [metric for metric in self.metrics if metric.shown]
+
+    @property
+    def caption(self) -> str:
+        """States the cost, the metrics' rules and what the intervals mean."""
+        sentences = [self.cost.caption, *(metric.rule for metric in self.shown if metric.rule)]
+        if drawn := dict.fromkeys(row.resampled for row in self.rows if row.intervals and not row.group):
+            sentences.append(f"{CONFIDENCE:.0%} intervals: {self.resamples:,} resamples of {' or '.join(drawn)}.")
+        return " ".join(sentences)
+
+    def scored_for(self, row: Row) -> list[Scored]:
+        """The scores of a row's whole condition, one per seed."""
+        place = (row.system, row.condition, row.sweep)
+        return [one for one in self.scored if (one.system, one.condition, dict(one.sweep)) == place]
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=2)
+
+    @classmethod
+    def from_json(cls, text: str | bytes, where: str | Path = "results.json") -> Self:
+        try:
+            values = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{where}: not valid JSON: {error}") from None
+        version = values.get("format") if isinstance(values, dict) else None
+        if not isinstance(version, int):
+            raise InputError(f"{where}: not a results file of evalkit, since it has no 'format' number.")
+        if version > FORMAT:
+            raise InputError(f"{where}: it has format {version}, and this release reads {FORMAT}. Upgrade evalkit.")
+        try:
+            return cls.model_validate({**values, "scored": ()})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(f"{where}: damaged at {'.'.join(map(str, problem['loc']))}: {problem['msg']}.") from None
+
+    def to_frame(self) -> pl.DataFrame:
+        """A row per result, with a column per swept option, `by` column, metric, interval end and spread."""
+        records = []
+        for row in self.rows:
+            numbers: dict[str, Any] = {"targets": row.targets, "nontargets": row.nontargets}
+            for name, value in row.metrics.items():
+                numbers[name] = value
+                if name in row.intervals:
+                    numbers[f"{name}_low"], numbers[f"{name}_high"] = row.intervals[name]
+                if name in row.spread:
+                    numbers[f"{name}_spread"] = row.spread[name]
+            names = {"system": row.system, "condition": row.condition, **row.sweep}
+            groups = {f"by_{column}": value for column, value in row.group.items()}
+            records.append(names | groups | numbers)
+        return pl.DataFrame(records, infer_schema_length=None, strict=False)
