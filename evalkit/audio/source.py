@@ -1,7 +1,11 @@
 """Where a recording's samples are, described before any is read."""
 
+import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
+
+_KALDI_SUFFIX = re.compile(r":[0-9]+(\[[0-9:,]*\])?$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,3 +21,11 @@ class Source:
     """The coding and rate of a file with no header, as in "alaw:8000"."""
     command: bool = False
     """True makes `path` a shell command that writes audio. Only the command line can allow that."""
+
+
+def split_location(path: str) -> tuple[str, str]:
+    """'feats.ark:15[0:50]' to ('feats.ark', ':15[0:50]'). A plain file's suffix is empty, whatever its name."""
+    suffix = _KALDI_SUFFIX.search(path)
+    if suffix is None or Path(path).exists():
+        return path, ""
+    return path[: suffix.start()], suffix.group()

@@ -1,0 +1,110 @@
+"""From sources to mono samples: segments, channels and rates."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from evalkit.audio.headers import BadAudio
+from evalkit.audio.source import Source
+from evalkit.audio.streams import Block, Samples, Stream, open_stream, to_samples
+from evalkit.errors import InputError
+
+END_SLACK_SECONDS = 0.5
+"""Lists round their times, so a segment may end this long after its file does. Kaldi allows the same."""
+
+
+@dataclass(frozen=True, slots=True)
+class Audio:
+    samples: Samples
+    """Mono, contiguous, in [-1, 1]."""
+    sample_rate: int
+
+
+@dataclass(frozen=True, slots=True)
+class AudioInfo:
+    sample_rate: int
+    channels: int
+    seconds: float
+    """Of the source: its segment, if it names one."""
+
+
+def probe(source: Source) -> AudioInfo:
+    """What the header says. Refuses all that shows without decoding, such as a missing channel or segment."""
+    with _opened(source) as stream:
+        _check_channel(source, stream)
+        start, stop = _span(source, stream)
+        return AudioInfo(stream.sample_rate, stream.channels, (stop - start) / stream.sample_rate)
+
+
+def decode(sources: Sequence[Source]) -> Iterator[Audio]:
+    """Each source's samples, in order, at the file's own rate.
+
+    Neighbours that share a file open it once: only their spans are read, or, where the format cannot seek, it is
+    decoded once for all of them.
+    """
+    for _, neighbours in groupby(sources, lambda source: (source.path, source.raw, source.command)):
+        group = list(neighbours)
+        with _opened(group[0]) as opened:
+            stream = opened.loaded()
+            assert stream.read_span is not None
+            for source in group:
+                _check_channel(source, stream)
+                yield Audio(_mono(stream.read_span(*_span(source, stream)), stream.coding, source), stream.sample_rate)
+
+
+def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
+    """Band-limited, and kept within [-1, 1]. At an equal rate, the same array."""
+    if rate == new_rate:
+        return samples
+    import soxr
+
+    resampled = soxr.resample(np.ascontiguousarray(samples, np.float32), rate, new_rate, quality="HQ")
+    return resampled.clip(-1, 1, out=resampled)
+
+
+@contextmanager
+def _opened(source: Source) -> Iterator[Stream]:
+    """Whatever goes wrong inside becomes an InputError that names the file."""
+    try:
+        with ExitStack() as closing:
+            yield open_stream(source, closing)
+    except (BadAudio, InputError) as error:
+        raise InputError(f"{source.path}: {error}") from None
+    except OSError as error:
+        if error.filename != source.path:  # a fault of the machine, such as a full disk
+            raise
+        raise InputError(f"{source.path}: {error.strerror}") from None
+
+
+def _span(source: Source, stream: Stream) -> tuple[int, int]:
+    if source.start is None and source.end is None:
+        return 0, stream.length
+    seconds = stream.length / stream.sample_rate
+    start, end = source.start or 0, seconds if source.end is None else source.end
+    if not (0 <= start < seconds and start < end <= seconds + END_SLACK_SECONDS):
+        backwards = source.end is not None and end <= start
+        fault = "does not end after it starts" if backwards else f"is outside the file's {seconds:g} s"
+        raise BadAudio(f"the segment from {start:g} to {end:g} s {fault}. Check its start and end, which are seconds")
+    return round(start * stream.sample_rate), min(round(end * stream.sample_rate), stream.length)
+
+
+def _check_channel(source: Source, stream: Stream) -> None:
+    if isinstance(source.channel, int) and not 0 <= source.channel < stream.channels:
+        raise BadAudio(f"channel number {source.channel + 1} was chosen, but the file has {stream.channels}")
+
+
+def _mono(block: Block, coding: str, source: Source) -> Samples:
+    if isinstance(source.channel, int):
+        return to_samples(block[:, source.channel], coding)
+    first, *others = (to_samples(channel, coding) for channel in block.T)
+    if all(np.array_equal(first, other) for other in others):
+        return first
+    if source.channel is None:
+        raise BadAudio(
+            f"its {block.shape[1]} channels differ, and may hold different speakers. "
+            "Say which one to use with `channel` (a, b...), or 'mix' for their mean"
+        )
+    return sum(others, first) / np.float32(block.shape[1])

@@ -1,0 +1,204 @@
+"""Open audio files. The format comes from the content, never from the name."""
+
+import io
+import os
+import stat
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._lookup import lookup
+from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, read_header
+from evalkit.audio.source import Source
+from evalkit.errors import import_extra
+
+Samples = NDArray[np.float32]
+Block = NDArray[Any]  # (samples, channels), in the stream's coding
+
+_UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's mark
+_OVERSHOOT = 4
+"""Lossy codecs and float files may pass full scale by this factor; more means that they use another scale."""
+
+
+class Stream(NamedTuple):
+    sample_rate: int
+    channels: int
+    length: int
+    """Samples per channel. Only an estimate in some lossy formats."""
+    coding: str
+    """What blocks hold: one of PLAIN_CODINGS, or "float"."""
+    read_span: Callable[[int, int], Block] | None = None
+    """Samples from start to stop, where the format can seek exactly."""
+    read_all: Callable[[], Block] | None = None
+
+    def loaded(self) -> "Stream":
+        """The stream with a `read_span` and an exact length, decoded now if it cannot seek."""
+        if self.read_all is None:
+            return self
+        whole = self.read_all()
+        return self._replace(length=len(whole), read_span=lambda start, stop: whole[start:stop].copy(), read_all=None)
+
+
+def _g711_tables() -> dict[str, Samples]:
+    """ITU-T G.711: a sign, a 3-bit segment and a 4-bit step, with all (mu-law) or even (A-law) bits flipped."""
+    mu, a = np.arange(256) ^ 0xFF, np.arange(256) ^ 0x55
+    mu_size = ((((mu & 15) << 3) + 132) << (mu >> 4 & 7)) - 132
+    segment, step = a >> 4 & 7, ((a & 15) << 4) + 8
+    a_size = np.where(segment > 0, (step + 256) << segment >> 1, step)
+    values = {"ulaw": np.where(mu & 128, -mu_size, mu_size), "alaw": np.where(a & 128, a_size, -a_size)}
+    return {coding: (table / 32768).astype(np.float32) for coding, table in values.items()}
+
+
+_G711 = _g711_tables()
+
+
+def to_samples(channel: NDArray[Any], coding: str) -> Samples:
+    """One column of a block to contiguous samples in [-1, 1]."""
+    if coding in _G711:
+        samples = np.empty(len(channel), np.float32)
+        lookup(channel, _G711[coding], samples)
+        return samples
+    if coding in PLAIN_CODINGS:
+        return np.multiply(channel, np.float32(1 / 32768), dtype=np.float32)
+    samples = np.ascontiguousarray(channel)
+    peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))
+    if not np.isfinite(peak):
+        raise BadAudio("some samples are NaN or infinite. Mend the step that wrote the file")
+    if peak > _OVERSHOOT:
+        raise BadAudio(f"its float samples reach {peak:g}, where full scale is 1. Scale them to between -1 and 1")
+    return samples.clip(-1, 1) if peak > 1 else samples
+
+
+def open_stream(source: Source, closing: ExitStack) -> Stream:
+    file = _run(source.path, closing) if source.command else _open(source.path, closing)
+    size = os.fstat(file.fileno()).st_size
+    if size == 0:
+        raise BadAudio("it gave no audio" if source.command else "the file is empty")
+    header = read_header(file, size, source.raw)
+    if header is None or header.coding == "other":
+        return _libsndfile(file, header, closing)
+    rate, channels, length = header.sample_rate, header.channels, header.length or 0
+    if header.coding == "shorten":
+        return Stream(rate, channels, length, "pcm16", read_all=partial(_unshorten, file, header))
+    return Stream(rate, channels, length, header.coding, partial(_read_plain, file, header))
+
+
+def _open(path: str, closing: ExitStack) -> BinaryIO:
+    if "\0" in path or not stat.S_ISREG(os.stat(path).st_mode):  # noqa: PTH116 (opening a pipe would wait for ever)
+        raise BadAudio("not a file")
+    return closing.enter_context(open(path, "rb", buffering=0))  # noqa: PTH123
+
+
+def _run(command: str, closing: ExitStack) -> BinaryIO:
+    output = closing.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    command = command.rstrip().removesuffix("|")
+    done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE)
+    if done.returncode:
+        said = done.stderr.decode(errors="replace").strip()[-300:]
+        raise BadAudio(f"the command failed with status {done.returncode}: {said}".removesuffix(": "))
+    output.seek(0)
+    return output
+
+
+def _read_plain(file: BinaryIO, header: Header, start: int, stop: int) -> Block:
+    block = np.empty((stop - start, header.channels), PLAIN_CODINGS[header.coding])
+    file.seek(header.offset + start * header.channels * block.itemsize)
+    space = block.reshape(-1).view(np.uint8)
+    while len(space):  # one read gives 2 GiB at most
+        if not (count := file.readinto(space)):  # type: ignore[attr-defined]
+            raise BadAudio("the file shrank while it was being read")
+        space = space[count:]
+    return block
+
+
+def _unshorten(file: BinaryIO, header: Header) -> Block:
+    import desphere
+
+    file.seek(0)
+    try:
+        wav = desphere.transcode_bytes(file.read())
+    except (desphere.DesphereError, OverflowError) as error:
+        raise BadAudio(f"its shortened samples are damaged or cut short ({error}). Copy it again") from None
+    plain = read_header(decoded := io.BytesIO(wav), len(wav), None)
+    assert plain is not None and plain.length is not None and header.length is not None
+    if plain.length < header.length:
+        raise cut_short(header.length, plain.length, "samples")
+    return _read_plain(decoded, plain, 0, header.length)
+
+
+def _libsndfile(file: BinaryIO, header: Header | None, closing: ExitStack) -> Stream:
+    import soundfile
+
+    file.seek(0)
+    opening = file.read(4096)
+    if opening[4:8] == b"ftyp":
+        return _ffmpeg(file, closing)
+    file.seek(0)
+    try:
+        # A descriptor, since soundfile would go by a name's extension; its own, since a failure closes it.
+        sound = closing.enter_context(soundfile.SoundFile(os.dup(file.fileno())))
+    except soundfile.LibsndfileError as error:
+        raise BadAudio(
+            f"not audio that can be read ({error.error_string.rstrip('.')}). WAV, FLAC, Ogg, MP3, SPHERE and m4a are; "
+            'for samples with no header, declare the coding, as in raw = "alaw:8000"'
+        ) from None
+    if sound.frames == _UNKNOWN_LENGTH:
+        raise BadAudio("it does not state its length: it is cut short, or was written to a pipe. Save it again")
+    length = sound.frames if header is None or header.length is None else header.length
+    if length > sound.frames:
+        raise cut_short(length, sound.frames, "samples")
+    check_size(sound.samplerate, sound.channels, length)
+    # Without a Xing or Info tag, an MP3's length is a guess from its first frame's bit rate.
+    estimated = sound.format == "MP3" and b"Xing" not in opening and b"Info" not in opening
+    seeks = sound.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
+
+    def read(start: int, stop: int) -> Block:
+        try:
+            if seeks:
+                sound.seek(start)
+            block = sound.read(stop - start, "float32", always_2d=True)
+        except soundfile.LibsndfileError as error:
+            raise BadAudio(f"damaged or cut short ({error.error_string.rstrip('.')}). Copy it again") from None
+        if len(block) < stop - start and not estimated:
+            raise cut_short(length, start + len(block), "samples")
+        return block
+
+    stream = Stream(sound.samplerate, sound.channels, length, "float")
+    return stream._replace(read_span=read) if seeks else stream._replace(read_all=partial(read, 0, length))
+
+
+def _ffmpeg(file: BinaryIO, closing: ExitStack) -> Stream:
+    av = import_extra("av", "av", "Reading m4a audio")
+    file.seek(0)
+    try:
+        # The format is named so that FFmpeg cannot take the file for a playlist and open what that lists.
+        container = closing.enter_context(av.open(file, "r", format="mp4", metadata_errors="ignore"))
+    except av.FFmpegError as error:
+        raise BadAudio(f"damaged or cut short ({error.strerror}). Copy it again") from None
+    if not container.streams.audio or container.streams.audio[0].codec_context is None:
+        raise BadAudio("it has no audio track that can be decoded")
+    track = container.streams.audio[0]
+    rate, channels = track.rate, track.layout.nb_channels
+    length = round((track.duration * track.time_base if track.duration else (container.duration or 0) / 1e6) * rate)
+    check_size(rate, channels, length)
+
+    def read_all() -> Block:
+        to_float = av.AudioResampler("fltp", track.layout, rate)
+        pieces, count = [np.empty((channels, 0), np.float32)], 0
+        try:
+            for frame in container.decode(track):
+                check_size(rate, channels, count := count + frame.samples)
+                pieces += [piece.to_ndarray() for piece in to_float.resample(frame)]
+        except (av.FFmpegError, ValueError) as error:
+            raise BadAudio(f"damaged or cut short ({error}). Copy it again") from None
+        if count < length - rate // 4:  # the stated length may include the encoder's delay
+            raise cut_short(length, count, "samples")
+        return np.concatenate(pieces, axis=1).T
+
+    return Stream(rate, channels, length, "float", read_all=read_all)
