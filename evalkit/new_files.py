@@ -1,0 +1,27 @@
+"""Writing a set of files into a user's folder without replacing anything."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from evalkit.errors import InputError, first_few
+
+
+def write_new(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write the files that are missing, in order. If any exists with other content, refuse and write none."""
+    paths = {folder / name: content for name, content in files.items()}
+    for parent in {parent for path in paths for parent in path.parents}:
+        if parent.exists() and not parent.is_dir():
+            raise InputError(f"{parent} is a file, where a folder is needed. Choose another folder.")
+    present = {path for path in paths if os.path.lexists(path)}
+    if taken := sorted(path for path in present if not path.is_file() or path.read_bytes() != paths[path]):
+        names = first_few(path.relative_to(folder) for path in taken)
+        raise InputError(
+            f"{folder} already has {names}, with other content. Nothing was written: choose another folder."
+        )
+    for path, content in paths.items():
+        if path not in present:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial = path.with_name(f".{path.name}.{os.getpid()}.partial")  # half a file would look like a user's
+            partial.write_bytes(content)
+            partial.replace(path)
