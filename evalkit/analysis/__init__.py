@@ -1,1 +1,18 @@
-"""analysis"""
+"""The statistics: metrics with intervals over speakers, paired tests, and the results that hold them."""
+
+from evalkit.analysis.arrays import evaluate_scores
+from evalkit.analysis.evaluation import check_request, evaluate
+from evalkit.analysis.results import Comparison, MetricInfo, Results, Row
+from evalkit.analysis.trials import Scored, Trials
+
+__all__ = [
+    "Comparison",
+    "MetricInfo",
+    "Results",
+    "Row",
+    "Scored",
+    "Trials",
+    "check_request",
+    "evaluate",
+    "evaluate_scores",
+]

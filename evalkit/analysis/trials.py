@@ -1,12 +1,17 @@
 """Trials as index arrays, and one system's scores on them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+import xxhash
 from numpy.typing import NDArray
+
+from evalkit import limits
+from evalkit.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,76 @@ class Trials:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @classmethod
+    def anonymous(cls, labels: NDArray[np.bool_]) -> Self:
+        """Trials of which only the labels are known."""
+        nobody, index = pl.Series([""]), np.zeros(len(labels), np.int32)
+        return cls(nobody, nobody, index, index, labels)
+
+    @property
+    def has_ids(self) -> bool:
+        return bool((self.models != "").any() or (self.tests != "").any())
+
+    @cached_property
+    def ranks(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Each model's and each test's place among the sorted ids, which no order of the list changes."""
+        models, tests = (ids.rank("ordinal").to_numpy().astype(np.int64) - 1 for ids in (self.models, self.tests))
+        return models, tests
+
+    def codes(self) -> NDArray[np.int64]:
+        """A number for each trial's ids and label, the same in any list of the same trials."""
+        models, tests = self.ranks
+        codes = (2 * len(tests) * models)[self.model_index]
+        codes += (2 * tests)[self.test_index]
+        codes += self.labels
+        return codes
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for lists of the same trials and labels, in any order."""
+        digest = xxhash.xxh3_64()
+        for ids in (self.models, self.tests):
+            digest.update(f"{ids.sort().str.join(chr(0)).item()}\n".encode())
+        codes = self.codes()
+        codes.sort()
+        digest.update(codes.data)
+        return digest.hexdigest()
+
+    def described(self) -> dict[str, tuple[pl.Series, NDArray[np.int32] | None]]:
+        """All that is known of the trials, by name: its values, and each trial's row in them unless that is its own.
+
+        A bare name means the trial's column, else the test's, else the model's; `model.NAME` and `test.NAME` choose.
+        """
+        known: dict[str, tuple[pl.Series, NDArray[np.int32] | None]] = {}
+        for side, ids, speakers, table, index in (
+            ("model", self.models, self.model_speakers, self.model_columns, self.model_index),
+            ("test", self.tests, self.test_speakers, self.test_columns, self.test_index),
+        ):
+            for name, values in (({} if speakers is None else {"speaker": speakers}) | table.to_dict()).items():
+                known[name] = known[f"{side}.{name}"] = values, index
+            if self.has_ids:
+                known[side] = ids, index
+        return known | {name: (values, None) for name, values in self.columns.to_dict().items()}
+
+    def groups(self, by: Sequence[str]) -> list[tuple[dict[str, str], NDArray[np.uint32]]]:
+        """Each combination of these columns' values, with its trials. A missing value counts as ''."""
+        known, columns = self.described(), {}
+        for number, name in enumerate(by):
+            values, index = known[name]
+            values = values.cast(pl.String).fill_null("")
+            values = values.cast(pl.Enum(values.unique().sort()))
+            columns[str(number)] = values if index is None else values.gather(index)
+        if not columns:
+            return []
+        found = pl.DataFrame(columns).with_row_index().group_by(*columns).agg("index").sort(*columns)
+        if len(found) > limits.BREAKDOWN_GROUPS:
+            raise InputError(
+                f"a breakdown by {' and '.join(by)} has {len(found):,} groups, and the limit is "
+                f"{limits.BREAKDOWN_GROUPS:,}. Choose a column with fewer values."
+            )
+        names = found.drop("index").rows()
+        return [(dict(zip(by, names[i], strict=True)), rows.to_numpy()) for i, rows in enumerate(found["index"])]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from evalkit.components.modelling import (
     stack,
 )
 from evalkit.components.reading import Reader
-from evalkit.components.roc import Curve, Roc
+from evalkit.components.roc import Roc
 
 __all__ = [
     "UNKNOWN_SPEAKER",
@@ -26,7 +26,6 @@ __all__ = [
     "Backend",
     "Batch",
     "Component",
-    "Curve",
     "Dataset",
     "Evidence",
     "FeatureExtractor",

@@ -1,1 +1,11 @@
-"""To be filled."""
+"""The built-in metrics."""
+
+from evalkit.components import Metric, hookimpl
+
+from .calibration import ActDcf, Cllr, MinCllr
+from .discrimination import Eer, EerHull, MinDcf, MissAtFa
+
+
+@hookimpl
+def register_metrics() -> list[type[Metric]]:
+    return [Eer, EerHull, MinDcf, ActDcf, Cllr, MinCllr, MissAtFa]

@@ -1,0 +1,126 @@
+"""Resamples speakers, and gives each resample's ROC without sorting again.
+
+Each resample draws S of the S speakers with replacement, and weights a trial by the product of the number of times
+that its two speakers were drawn. Systems on the same trials get the same draws, which makes their differences paired.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from evalkit import _ranking
+from evalkit.analysis.speakers import Units
+from evalkit.analysis.trials import Trials
+from evalkit.components import Array, Roc
+from evalkit.components.roc import Loss
+
+FEWEST_UNITS = 5
+"""With fewer speakers in either class of trial, resampling them says nothing."""
+MOST_UNITS = 2048
+"""More are drawn in this many random groups. That estimates the same variance, in bounded time and memory."""
+MOST_CORNERS = 1024
+"""A longer ROC is thinned to about this many points for its resamples, most densely at its ends."""
+
+Rows = Array | slice
+
+
+class Bootstrap:
+    """The resamples of some trials of a list. Resample 0 is the trials as they are."""
+
+    def __init__(self, trials: Trials, rows: Rows, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
+        self.labels = np.ascontiguousarray(trials.labels[rows], np.bool_)
+        first, second = (unit[rows] for unit in units.in_trials(trials))
+        present = np.zeros((2, max(units.of_model.max(), units.of_test.max()) + 1), bool)  # (label, unit)
+        present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
+        used, fewest = present.any(0), present.sum(1).min()
+        count, random = int(used.sum()), np.random.default_rng([*seed, 0])
+        if fewest >= FEWEST_UNITS:
+            self.what = f"{count:,} {units.noun}"
+            row_of = np.zeros(len(used), np.uint16)
+            row_of[used] = _deal(count, random)
+            self.first, self.second = row_of[first], row_of[second]
+        else:
+            self.what = f"single trials ({'too few speakers' if trials.has_ids else 'speakers unknown'})"
+            count = len(self.labels)
+            self.first = _deal(count, random)
+            self.first[np.argsort(trials.codes()[rows], kind="stable")] = self.first.copy()
+            self.second = np.full(count, min(count, MOST_UNITS), np.uint16)
+        self.draws = _draw(min(count, MOST_UNITS), resamples, seed)
+        self.totals = self._weigh(self.labels.astype(np.uint16), 2)  # (label, resamples)
+        # A resample that lacks a class has no ROC.
+        self.usable = self.totals.all(0)
+        self.draws, self.totals = np.ascontiguousarray(self.draws[:, self.usable]), self.totals[:, self.usable]
+
+    def _weigh(self, cells: Array, count: int) -> Array:
+        return _ranking.weigh_cells(self.first, self.second, self.draws, cells, count)
+
+    def rates(self, scores: Array, thresholds: Array) -> tuple[Array, Array]:
+        """Pmiss and Pfa, each (resamples, thresholds). The last threshold is infinite."""
+        cells = _ranking.cells(scores, self.labels.view(np.uint8), thresholds[:-1])
+        rejected = self._weigh(cells, 2 * len(thresholds)).reshape(len(thresholds), 2, -1)
+        for point in range(1, len(thresholds)):  # several times quicker than cumsum along the first axis
+            rejected[point] += rejected[point - 1]
+        np.subtract(self.totals[0], rejected[:, 0], out=rejected[:, 0])
+        rejected /= self.totals
+        return np.ascontiguousarray(rejected[:, 1].T), np.ascontiguousarray(rejected[:, 0].T)
+
+    def mean(self, values: Array, target: bool, which: slice) -> Array:
+        """Some resamples' weighted means of a value per trial of one class."""
+        chosen, size = self.labels == target, len(self.draws)
+        first, second = self.first[chosen], self.second[chosen]
+        if len(values) > size * size:  # trials of the same two speakers weigh the same, so add them up first
+            values = np.bincount(first.astype(np.intp) * size + second, values, size * size)
+            first, second = np.indices((size, size), np.uint16).reshape(2, -1)
+        draws = np.ascontiguousarray(self.draws[:, which])
+        sums = _ranking.weigh_values(first, second, draws, np.ascontiguousarray(values, np.float64))
+        return sums / self.totals[int(target), which]
+
+
+class Resampled(Roc):
+    """One system's ROC in every resample."""
+
+    def __init__(self, bootstrap: Bootstrap, scores: Array, roc: Roc) -> None:
+        scores = np.ascontiguousarray(scores, np.float64)
+
+        def corners() -> tuple[Array, Array, Array]:
+            thresholds = _thin(roc)
+            return thresholds, *bootstrap.rates(scores, thresholds)
+
+        def mean(loss: Loss, target: bool, which: slice = slice(None)) -> Array:
+            return bootstrap.mean(loss(scores[bootstrap.labels == target]), target, which)
+
+        super().__init__(corners, mean)
+        self._mean_of, self.usable, self.count = mean, bootstrap.usable, bootstrap.draws.shape[1]
+
+    def single(self, index: int) -> Roc:
+        return Roc(
+            lambda: (self.thresholds, self.p_miss[index], self.p_fa[index]),
+            lambda loss, target: self._mean_of(loss, target, slice(index, index + 1))[0],
+        )
+
+
+def _deal(count: int, random: np.random.Generator) -> Array:
+    """Each unit's row in the draws."""
+    if count <= MOST_UNITS:
+        return np.arange(count, dtype=np.uint16)
+    return random.permutation(np.resize(np.arange(MOST_UNITS, dtype=np.uint16), count))
+
+
+@lru_cache(maxsize=4)
+def _draw(units: int, resamples: int, seed: tuple[int, ...]) -> Array:
+    """(units + 1, 1 + resamples): how often each unit is drawn. The last row and the first column are ones."""
+    picks = np.random.default_rng([*seed, 1]).integers(units, size=(resamples, units))
+    picks += units * np.arange(resamples)[:, None]
+    draws = np.ones((units + 1, 1 + resamples), np.uint8)
+    draws[:-1, 1:] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).T
+    return draws
+
+
+def _thin(roc: Roc) -> Array:
+    """Thresholds at even steps of arcsin(sqrt(rate)), the scale on which a rate's sampling error is constant."""
+    if len(roc.thresholds) <= MOST_CORNERS:
+        return roc.thresholds
+    place = (np.arcsin(np.sqrt(roc.p_miss)) - np.arcsin(np.sqrt(roc.p_fa))) * (MOST_CORNERS / np.pi)
+    enters_a_step = np.diff(np.floor(place), prepend=-np.inf) > 0
+    starts_a_long_segment = np.diff(place, append=np.inf) > 1
+    return roc.thresholds[enters_a_step | starts_a_long_segment]

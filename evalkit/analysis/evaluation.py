@@ -1,0 +1,207 @@
+"""From systems' scores to results: metrics, intervals, breakdowns and paired differences."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from evalkit import __version__, limits
+from evalkit.analysis.bootstrap import Bootstrap, Rows
+from evalkit.analysis.measuring import Chosen, Measured, choose_metrics, measure
+from evalkit.analysis.paired import Estimate, compare, pair_up
+from evalkit.analysis.results import CONFIDENCE, Results, Row
+from evalkit.analysis.speakers import Units, find_units
+from evalkit.analysis.trials import Scored, Trials
+from evalkit.cost import Cost
+from evalkit.errors import InputError, first_few, suggest
+
+FEWEST_RESAMPLES = 100
+log = logging.getLogger(__name__)
+
+
+def check_request(
+    trials_list: Sequence[Trials],
+    metrics: Sequence[str] = (),
+    by: Sequence[str] = (),
+    baseline: str | None = None,
+    system_names: Sequence[str] = (),
+    resamples: int = 0,
+) -> None:
+    """Refuse what `evaluate` would refuse, before there are any scores."""
+    choose_metrics(metrics)
+    if baseline is not None and baseline not in system_names:
+        raise InputError(f"the baseline '{baseline}' is not among the systems. {suggest(baseline, set(system_names))}")
+    if resamples and not FEWEST_RESAMPLES <= resamples <= limits.RESAMPLES:
+        raise InputError(f"resamples must be 0, for no intervals, or {FEWEST_RESAMPLES} to {limits.RESAMPLES:,}.")
+    for trials in {id(trials): trials for trials in trials_list}.values() if by else ():
+        known = trials.described()
+        for name in by:
+            if name not in known:
+                raise InputError(f"the trials have no column '{name}' to break results down by. {suggest(name, known)}")
+        trials.groups(by)
+
+
+def evaluate(
+    scored: Sequence[Scored],
+    cost: Cost,
+    *,
+    metrics: Sequence[str] = (),
+    by: Sequence[str] = (),
+    baseline: str | None = None,
+    resamples: int = 1000,
+    seed: int = 0,
+    provenance: Mapping[str, Any] = {},
+) -> Results:
+    """A row per system, condition and sweep point, each followed by a row per combination of the `by` columns.
+
+    Scores that differ only in their seed are repeats, and share a row. Every installed metric is measured;
+    `metrics` chooses those that are shown, with intervals and differences from the baseline (the first system).
+    """
+    check_request([one.trials for one in scored], metrics, by, baseline, [one.system for one in scored], resamples)
+    if not scored:
+        raise InputError("there are no scores to evaluate.")
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {seed}.")
+    chosen = choose_metrics(metrics)
+    if not any(one.llrs is not None for one in scored):
+        if wanted := [info.name for info, _ in chosen if info.needs_llrs and info.name in metrics]:
+            log.warning("%s needs calibrated LLRs, and these scores are not marked as such.", first_few(wanted))
+        chosen = [(info, metric) for info, metric in chosen if not info.needs_llrs]
+
+    places: dict[str, list[Scored]] = {}
+    for one in scored:
+        _check_scores(one)
+        places.setdefault(repr((one.system, one.condition, sorted(one.sweep.items()))), []).append(one)
+    estimates: dict[str, list[Estimate]] = {place: [] for place in places}
+    for trials, group, rows, bootstrap in _subsets([one.trials for one in scored], by, resamples, seed):
+        for place, repeats in places.items():
+            if repeats[0].trials is trials:
+                estimates[place].append(_estimate(repeats, group, rows, chosen, cost, bootstrap))
+
+    ordered = [estimate for found in estimates.values() for estimate in found]
+    pairs = pair_up(ordered, baseline or scored[0].system)
+    notes = [note for estimate in ordered for note in estimate.row.notes]
+    notes += [
+        f"{one.row.system} and {base.row.system} were scored on different trials, so they are not compared."
+        for one, base in pairs
+        if one.row.trials != base.row.trials
+    ]
+    return Results(
+        rows=[estimate.row for estimate in ordered],
+        comparisons=compare([(one, base) for one, base in pairs if one.row.trials == base.row.trials]),
+        cost=cost,
+        metrics=[info for info, _ in chosen],
+        resamples=resamples,
+        seed=seed,
+        notes=list(dict.fromkeys(notes)),
+        provenance=dict(provenance) or {"versions": {"evalkit": __version__, "numpy": np.__version__}},
+        scored=tuple(scored),
+    )
+
+
+def _check_scores(scored: Scored) -> None:
+    for values in (scored.scores, scored.llrs):
+        if values is not None and values.shape != (len(scored.trials),):
+            raise InputError(f"{scored.system}: {len(scored.trials):,} trials have scores of shape {values.shape}.")
+        if values is not None and not np.isfinite(values).all():
+            bad = np.flatnonzero(~np.isfinite(values))
+            raise InputError(f"{scored.system}: {len(bad):,} scores are NaN or infinite, the first at index {bad[0]}.")
+
+
+def _subsets(
+    lists: Sequence[Trials], by: Sequence[str], resamples: int, seed: int
+) -> Iterator[tuple[Trials, dict[str, str], Rows, Bootstrap | None]]:
+    """Each list whole and in its groups, with the resamples that all systems on it share."""
+    distinct = list({id(trials): trials for trials in lists}.values())
+    units: dict[str, Units] = {}
+    # Of several copies of one list, the one that knows the speakers speaks for all.
+    for trials in sorted(distinct, key=lambda trials: trials.test_speakers is None) if resamples else ():
+        if trials.digest not in units:
+            units[trials.digest] = find_units(trials)
+    for number, trials in enumerate(distinct):
+        # Nothing shows that two lists without ids hold the same trials, so their draws are independent.
+        stream = (seed, 0 if trials.has_ids else number)
+        subsets: list[tuple[dict[str, str], Rows]] = [({}, slice(None)), *trials.groups(by)]
+        for group, rows in subsets:
+            labels = trials.labels[rows]
+            enough = resamples and 2 <= np.count_nonzero(labels) <= len(labels) - 2
+            yield (
+                trials,
+                group,
+                rows,
+                Bootstrap(trials, rows, units[trials.digest], resamples, stream) if enough else None,
+            )
+
+
+def _estimate(
+    repeats: Sequence[Scored],
+    group: dict[str, str],
+    rows: Rows,
+    chosen: Chosen,
+    cost: Cost,
+    bootstrap: Bootstrap | None,
+) -> Estimate:
+    first = repeats[0]
+    if len({one.seed for one in repeats}) < len(repeats) or any(
+        one.trials.digest != first.trials.digest for one in repeats
+    ):
+        raise InputError(f"two sets of scores are called '{first.system}' on '{first.condition}'. Rename one.")
+    measured = [measure(one, rows, chosen, cost, bootstrap) for one in repeats]
+    undefined = {name: reason for one in measured for name, reason in one.undefined.items()}
+    values = {name: [one.values[name] for one in measured] for name in measured[0].values if name not in undefined}
+    means = {name: float(np.mean(values[name])) if name in values else None for name in measured[0].values}
+    replicates = {
+        name: np.mean([one.replicates[name] for one in measured], 0)
+        for name in measured[0].replicates
+        if name in values
+    }
+    tail = (1 - CONFIDENCE) / 2
+    intervals = {}
+    for name, sample in replicates.items():
+        low, high = np.nanquantile(sample, [tail, 1 - tail])
+        intervals[name] = (min(low, means[name]), max(high, means[name]))
+    repeated = values if len(repeats) > 1 else {}
+    labels = first.trials.labels[rows]
+    row = Row(
+        system=first.system,
+        condition=first.condition,
+        sweep=dict(first.sweep),
+        group=group,
+        targets=int(np.count_nonzero(labels)),
+        nontargets=int(np.count_nonzero(~labels)),
+        metrics=means,
+        undefined=undefined,
+        intervals=intervals,
+        resampled="" if bootstrap is None else bootstrap.what,
+        seeds=[one.seed for one in repeats if one.seed is not None],
+        repeats=repeated,
+        spread={name: float(np.std(sample, ddof=1)) for name, sample in repeated.items()},
+        trials=first.trials.digest,
+        **({} if group else _details(repeats, measured)),
+    )
+    return Estimate(row, replicates)
+
+
+def _details(repeats: Sequence[Scored], measured: Sequence[Measured]) -> dict[str, Any]:
+    """What only a condition's overall row carries."""
+    first = repeats[0]
+    notes = [note for one in repeats for note in one.notes]
+    if any(one.inverted for one in measured):
+        notes.append(
+            f"The scores of {first.system} look inverted: non-targets mostly score above targets. "
+            "They were taken as they are. If they are distances, negate them."
+        )
+        log.warning("%s", notes[-1])
+    if any(
+        all(np.nanmax(sample) == np.nanmin(sample) for sample in one.replicates.values())
+        for one in measured
+        if one.replicates
+    ):
+        notes.append("An interval of no width means that no resample differed, not that the value is certain.")
+    return {
+        "calibration": first.calibration,
+        "options": first.options,
+        "resolved": first.resolved,
+        "notes": list(dict.fromkeys(notes)),
+    }

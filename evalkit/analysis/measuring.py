@@ -1,0 +1,107 @@
+"""Chooses the metrics, and measures one set of scores with them."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evalkit.analysis.bootstrap import Bootstrap, Resampled, Rows
+from evalkit.analysis.results import MetricInfo
+from evalkit.analysis.trials import Scored
+from evalkit.components import Array, Metric, Roc
+from evalkit.components.registry import installed
+from evalkit.cost import Cost
+
+log = logging.getLogger(__name__)
+
+Chosen = list[tuple[MetricInfo, Metric]]
+
+
+def choose_metrics(asked: Sequence[str]) -> Chosen:
+    """The metrics asked for, as NAME or NAME:OPTION=VALUE,..., and then the other installed ones.
+
+    Those asked for are shown; if none is, the default ones are.
+    """
+    registry, metrics = installed(), {}
+    for spec in asked:
+        name, _, settings = spec.partition(":")
+        options = dict(setting.partition("=")[::2] for setting in settings.split(",") if setting)
+        metrics[spec] = registry.create(Metric, {**options, "use": name}, "metric")
+    for kind in registry.classes(Metric):
+        if kind.name not in metrics and not any(option.is_required() for option in kind.model_fields.values()):
+            metrics[kind.name] = kind()
+    flags = ("lower_is_better", "percent", "decimals", "rule", "needs_llrs")
+    return [
+        (
+            MetricInfo(
+                name=name,
+                label=metric.heading(),
+                shown=name in asked if asked else metric.default,
+                **{flag: getattr(metric, flag) for flag in flags},
+            ),
+            metric,
+        )
+        for name, metric in metrics.items()
+    ]
+
+
+@dataclass
+class Measured:
+    values: dict[str, float | None] = field(default_factory=dict)
+    undefined: dict[str, str] = field(default_factory=dict)
+    replicates: dict[str, Array] = field(default_factory=dict)
+    """Each shown metric's value in each resample; NaN in one that lacks a class."""
+    inverted: bool = False
+
+
+def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: Bootstrap | None) -> Measured:
+    chosen = [(info, metric) for info, metric in chosen if scored.llrs is not None or not info.needs_llrs]
+    labels = scored.trials.labels[rows]
+    if labels.all() or not labels.any():
+        names = [info.name for info, _ in chosen]
+        reason = f"there are no {'non-target' if labels.any() else 'target'} trials"
+        return Measured(dict.fromkeys(names), dict.fromkeys(names, reason))
+
+    def curves(values: Array) -> tuple[Roc, Resampled | None]:
+        roc = Roc.of(values, labels)
+        return roc, None if bootstrap is None else Resampled(bootstrap, values, roc)
+
+    of_scores = curves(scored.scores[rows])
+    of_llrs = of_scores if scored.llrs is None or scored.llrs is scored.scores else curves(scored.llrs[rows])
+    found = Measured(inverted=_looks_inverted(of_scores[0]))
+    for info, metric in chosen:
+        roc, resampled = of_llrs if info.needs_llrs else of_scores
+        try:
+            value = float(_call(metric, roc, cost, ()))
+            if resampled is not None and info.shown:
+                values = np.full(len(resampled.usable), np.nan)
+                values[resampled.usable] = _measure_resamples(metric, resampled, cost)
+                # Resample 0 differs from the exact value only by thinning and rounding, which this takes out.
+                found.replicates[info.name] = values[1:] - values[0] + value
+            found.values[info.name] = value
+        except Exception as error:  # one broken plugin must not lose a finished run's other figures
+            found.values[info.name] = None
+            found.undefined[info.name] = f"the metric '{info.name}' failed: {error!r}"
+            log.warning("%s: %s", scored.system, found.undefined[info.name])
+    return found
+
+
+def _measure_resamples(metric: Metric, resampled: Resampled, cost: Cost) -> Array:
+    if metric.vectorized:
+        return _call(metric, resampled, cost, (resampled.count,))
+    return np.array([_call(metric, resampled.single(index), cost, ()) for index in range(resampled.count)])
+
+
+def _call(metric: Metric, roc: Roc, cost: Cost, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(metric.measure(roc, cost), np.float64)
+    if values.shape != shape:
+        raise ValueError(f"it gave the shape {values.shape}, not {shape}")
+    if not np.isfinite(values).all():
+        raise ValueError("it gave NaN or infinity")
+    return values
+
+
+def _looks_inverted(roc: Roc) -> bool:
+    """Whether a non-target outscores a target in about two pairs of three or more."""
+    return bool(np.diff(roc.p_miss) @ (roc.p_fa[1:] + roc.p_fa[:-1]) / 2 > 0.65)

@@ -1,0 +1,98 @@
+"""Prior-weighted logistic regression (Brümmer et al., 2007).
+
+With LLR = w . x + b and a prior P, it minimises
+    P mean_targets softplus(-(LLR + logit P)) + (1 - P) mean_nontargets softplus(LLR + logit P),
+so the number of trials in each class has no bearing on the result.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from evalkit.components import Array, Arrays, Evidence, Fuser
+from evalkit.cost import Cost
+from evalkit.errors import InputError
+
+NEWTON_STEPS = 200
+SHORTEST_SECONDS = 0.1
+
+
+class Logistic(Fuser):
+    """A weighted sum of the scores plus an offset, by prior-weighted logistic regression."""
+
+    name = "logistic"
+    default = True
+
+    prior: float | None = Field(None, gt=0, lt=1)
+    """The target prior that the fit serves best; by default, the effective prior of the cost in force."""
+    ridge: float = Field(1e-6, gt=0)
+    """The penalty on the squared weights of standardised scores, which keeps LLRs finite for separable scores."""
+    durations: bool = False
+    """Also weigh the logarithms of the enrolment's and the test's seconds of speech."""
+
+    def fit(self, evidence: Evidence, labels: Array, cost: Cost) -> Arrays:
+        labels = np.asarray(labels, bool)
+        targets = np.count_nonzero(labels)
+        if not 0 < targets < len(labels):
+            raise InputError(
+                f"calibration needs both classes, but has {targets:,} target and {len(labels) - targets:,} "
+                "non-target trials. Fit it on other trials."
+            )
+        prior = self.prior or cost.effective_prior
+        weights = np.where(labels, prior / targets, (1 - prior) / (len(labels) - targets))
+        inputs = self._inputs(evidence)
+        # Each class counts half in the standardisation, so that repeating one class's trials changes nothing.
+        balanced = np.where(labels, 0.5 / targets, 0.5 / (len(labels) - targets))
+        varies = np.ptp(inputs, axis=0) > 0
+        centre = balanced @ inputs
+        centred = (inputs - centre) * varies
+        spread = np.where(varies, np.sqrt(balanced @ centred**2), 1)
+        design = np.column_stack([centred / spread, np.ones(len(labels))])
+        # The loss is of the order of the smaller prior, and so is the penalty.
+        penalty = np.append(np.full(len(centre), self.ridge * min(prior, 1 - prior)), 0)
+        logit = np.log(prior / (1 - prior))
+        design *= np.where(labels, -1, 1)[:, None]
+        solution = _minimise(design, weights, penalty, start=np.append(np.zeros(len(centre)), logit))
+        slopes = solution[:-1] / spread
+        return {"weights": slopes, "offset": np.array([solution[-1] - logit - slopes @ centre])}
+
+    def apply(self, state: Arrays, evidence: Evidence) -> Array:
+        # Not a matrix product, whose rounding may depend on a trial's place in the list.
+        return (self._inputs(evidence) * state["weights"]).sum(1) + state["offset"][0]
+
+    def describe(self, state: Arrays, part_names: Sequence[str]) -> dict[str, Any]:
+        names = [*part_names, *(["log enrolment seconds", "log test seconds"] if self.durations else [])]
+        return {"weights": dict(zip(names, state["weights"].tolist(), strict=True)), "offset": state["offset"].item()}
+
+    def _inputs(self, evidence: Evidence) -> Array:
+        scores = np.asarray(evidence.scores, np.float64)
+        if not self.durations:
+            return scores
+        if evidence.seconds is None:
+            raise InputError("the fuser's option 'durations' needs the seconds of speech, which these scores lack.")
+        return np.column_stack([scores, np.log(np.maximum(evidence.seconds, SHORTEST_SECONDS))])
+
+
+def _minimise(design: Array, weights: Array, penalty: Array, start: Array) -> Array:
+    """Newton's method, with step halving, on weights . softplus(design v) + penalty . v^2 / 2."""
+
+    def loss_and_errors(vector: Array) -> tuple[float, Array]:
+        margins = design @ vector
+        small = np.exp(-np.abs(margins))
+        loss = weights @ (np.maximum(margins, 0) + np.log1p(small)) + penalty @ vector**2 / 2
+        return loss, np.where(margins > 0, 1, small) / (1 + small)
+
+    vector = start
+    loss, errors = loss_and_errors(vector)
+    for _ in range(NEWTON_STEPS):
+        gradient = (weights * errors) @ design + penalty * vector
+        hessian = (design.T * (weights * errors * (1 - errors))) @ design + np.diag(penalty)
+        step = np.linalg.lstsq(hessian, gradient)[0]
+        if gradient @ step < 1e-12 * loss:  # the gain is near rounding, and the full step is safe
+            return vector - step
+        while (trial := loss_and_errors(vector - step))[0] > loss:
+            step /= 2
+        vector, (loss, errors) = vector - step, trial
+    return vector
