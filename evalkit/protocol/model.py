@@ -1,7 +1,7 @@
 """A protocol once loaded: tables and index arrays, with no trace of the formats that they came from."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +11,12 @@ from numpy.typing import NDArray
 from evalkit.analysis.trials import Trials
 from evalkit.audio.source import Source
 from evalkit.cost import Cost
+from evalkit.errors import InputError
+from evalkit.protocol.schema import BACKGROUND
+from evalkit.tables import Table
 
 Rows = NDArray[np.int64]  # row numbers in Protocol.recordings
+MIX = -1  # as a channel number
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,33 @@ class Condition:
     """The set that each data role uses here. A role that is not listed uses "background"."""
     tags: tuple[str, ...] = ()
     calibrate_on: str | None = None
+    allow_leakage: tuple[str, ...] = ()
+    """Sets, or the calibration condition, that may share speakers or audio with this one."""
+    origin: Table = field(default_factory=lambda: Table(Path("trials"), pl.DataFrame()))
+    """The trial list's path and lines, for messages."""
+    problems: tuple[str, ...] = ()
+    """What loading found wrong. `require_sound` reports it."""
+
+    @property
+    def rows(self) -> Rows:
+        """Every recording that it uses, once."""
+        return np.union1d(self.enroll_rows, self.test_rows)
+
+    @property
+    def enroll_models(self) -> NDArray[np.int64]:
+        """The model of each of `enroll_rows`."""
+        return np.repeat(np.arange(len(self.trials.models)), np.diff(self.enroll_starts))
+
+    @property
+    def speakers(self) -> pl.Series:
+        known = [each for each in (self.trials.model_speakers, self.trials.test_speakers) if each is not None]
+        return pl.concat([pl.Series(dtype=pl.String), *known]).drop_nulls().unique().sort()
+
+    def set_names(self, roles: Collection[str] | None) -> list[str]:
+        """The sets that these roles use here. None stands for every role."""
+        if roles is None:
+            return sorted({BACKGROUND, *self.roles.values()})
+        return sorted({self.roles.get(role, BACKGROUND) for role in roles})
 
 
 @dataclass(frozen=True)
@@ -44,6 +75,23 @@ class Protocol:
     sets: Mapping[str, Rows]
     """Training data by name. "background" is one of them, if the protocol has any."""
     conditions: Mapping[str, Condition]
+    audio: pl.DataFrame = field(default_factory=pl.DataFrame)
+    """A row per recording, with the fields of `Source` in their order. The path is null where there is none."""
+    allow_commands: bool = False
+    set_problems: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """What loading found wrong with each set. `require_sound` reports it, for the sets that a run uses."""
+    notes: tuple[str, ...] = ()
 
     def sources(self, rows: Sequence[int] | Rows) -> list[Source]:
-        raise NotImplementedError
+        audio = self.audio[np.asarray(rows, np.int64)]
+        if (barred := ~self.readable(rows)).any():
+            name = self.recordings["id"][int(rows[int(barred.argmax())])]
+            raise InputError(
+                f"recording '{name}' has no path, or is a shell command and --allow-commands is not given."
+            )
+        return [Source(path, "mix" if channel == MIX else channel, *rest) for path, channel, *rest in audio.iter_rows()]
+
+    def readable(self, rows: Sequence[int] | Rows) -> NDArray[np.bool_]:
+        """Marks the rows that have a file, or a command that may be run."""
+        audio = self.audio[np.asarray(rows, np.int64)]
+        return (audio["path"].is_not_null() & (~audio["command"] | self.allow_commands)).to_numpy()

@@ -1,8 +1,10 @@
 """Users' lists as tables of text that remember their lines."""
 
+from evalkit.tables.files import find_files
 from evalkit.tables.hdf5 import is_hdf5, read_hdf5
-from evalkit.tables.keys import LABEL_NAMES, MODEL_NAMES, TEST_NAMES, nist_ids, read_key
-from evalkit.tables.table import GENDERS, LABELS, Table, column_name, spelled
+from evalkit.tables.keys import LABEL_NAMES, MODEL_NAMES, TEST_NAMES, nist_ids, read_enrollments, read_key
+from evalkit.tables.recordings import read_recordings
+from evalkit.tables.table import GENDERS, LABELS, Table, column_name, first_few_of, spelled
 from evalkit.tables.text import read_lines, read_pairs, read_table
 
 __all__ = [
@@ -13,12 +15,16 @@ __all__ = [
     "TEST_NAMES",
     "Table",
     "column_name",
+    "find_files",
+    "first_few_of",
     "is_hdf5",
     "nist_ids",
+    "read_enrollments",
     "read_hdf5",
     "read_key",
     "read_lines",
     "read_pairs",
+    "read_recordings",
     "read_table",
     "spelled",
 ]

@@ -7,7 +7,7 @@ import polars as pl
 from evalkit.errors import InputError
 from evalkit.tables.hdf5 import is_hdf5, read_hdf5
 from evalkit.tables.table import GENDERS, LABELS, Table, spelled
-from evalkit.tables.text import read_table
+from evalkit.tables.text import read_pairs, read_table
 
 MODEL_NAMES = (
     *("model", "model_id", "enroll", "enrol", "enroll_id", "enrol_id", "enrollment", "enrolment", "enrollment_id"),
@@ -17,7 +17,7 @@ TEST_NAMES = (
     *("test", "test_id", "recording", "recording_id", "segment", "segment_id", "utterance", "utterance_id", "utt"),
     *("utt_id", "probe", "file2", "utt2", "filename", "file"),
 )
-LABEL_NAMES = ("label", "target_type", "target", "is_target", "asv_label", "key", "truth")
+LABEL_NAMES = ("label", "target_type", "trial_type", "target", "is_target", "asv_label", "key", "truth")
 _SAMPLE_ROWS = 10_000
 
 
@@ -36,6 +36,16 @@ def read_key(path: Path) -> Table:
     else:
         table = table.named(**_positions(table))
     return table.with_columns(model=table.text("model"), test=table.text("test"))
+
+
+def read_enrollments(path: Path) -> Table:
+    """Columns `model` and `recording`, and the list's others. Without a header: 'model recording recording...'."""
+    if is_hdf5(path):
+        return read_hdf5(path).named(recording="test")
+    table = read_pairs(path, (*MODEL_NAMES, *TEST_NAMES))
+    if not table.has_header:
+        return table.named(model="1", recording="2")
+    return table.named(model=table.require(*MODEL_NAMES), recording=table.require("recording", *TEST_NAMES))
 
 
 def _positions(table: Table) -> dict[str, str | None]:

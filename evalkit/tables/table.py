@@ -45,6 +45,11 @@ class Table:
     has_header: bool = False
     separator: str = " "
 
+    @classmethod
+    def of(cls, path: Path, rows: "Table | pl.DataFrame") -> "Table":
+        """A table as it is, or a frame's values as text."""
+        return rows if isinstance(rows, Table) else cls(path, rows.cast(pl.String), has_header=True)
+
     def __len__(self) -> int:
         return self.cells.height
 

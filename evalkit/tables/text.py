@@ -14,7 +14,7 @@ from evalkit.errors import InputError
 from evalkit.tables.layout import SPACES, Layout, cell_pattern, find_layout
 from evalkit.tables.table import Table
 
-_BLOCK_CHARACTERS = 16_000_000
+_BLOCK_CHARACTERS = 8_000_000
 _HEAD_LINES = 100
 _TEXT, _LINE, _CELLS = pl.col("text"), pl.col("line"), pl.col("cells")
 _IS_COMMENT = _TEXT.str.strip_chars_start().str.starts_with("#")
@@ -27,15 +27,17 @@ def read_table(path: Path, names: Collection[str] = (), *, separator: str | None
     `names` are the words that its header may use: a line near the top with two of them is the header, and what
     is above it is a title. With no such line, columns are called "1", "2"...
     """
+    return _table(path, *_open(path, names, separator))
+
+
+def read_pairs(path: Path, names: Collection[str] = (), *, separator: str | None = None) -> Table:
+    """Read lines of any length, 'a b c', as the rows (a, b) and (a, c) of columns "1" and "2".
+
+    A list with a header is read as by `read_table`.
+    """
     layout, blocks = _open(path, names, separator)
-    parts = [(_columns(path, block, layout), block["line"]) for block in blocks]
-    cells, lines = pl.concat(part[0] for part in parts), pl.concat([part[1] for part in parts])
-    return _filled(Table(path, cells, lines, layout.header_line > 0, layout.separator))
-
-
-def read_pairs(path: Path, *, separator: str | None = None) -> Table:
-    """Read lines of any length, 'a b c', as the rows (a, b) and (a, c) of columns "1" and "2"."""
-    layout, blocks = _open(path, (), separator)
+    if layout.header_line:
+        return _table(path, layout, blocks)
     rows = pl.concat(blocks).select("line", first=_CELLS.list.first(), rest=_CELLS.list.slice(1))
     _refuse(path, rows.filter(pl.col("rest").list.join("") == ""), "it has one id, and needs two or more.")
     rows = rows.explode("rest").select("line", _clean(pl.col("first")).alias("1"), _clean(pl.col("rest")).alias("2"))
@@ -47,6 +49,12 @@ def read_lines(path: Path) -> Table:
     """Read whole lines into the column "text", for formats that split them in their own way."""
     rows = pl.concat(_blocks(path)).filter(~_IS_COMMENT)
     return _filled(Table(path, rows.select(_TEXT.str.strip_chars()), rows["line"]))
+
+
+def _table(path: Path, layout: Layout, blocks: Iterator[pl.DataFrame]) -> Table:
+    parts = [(_columns(path, block, layout), block["line"]) for block in blocks]
+    cells, lines = pl.concat(part[0] for part in parts), pl.concat([part[1] for part in parts])
+    return _filled(Table(path, cells, lines, layout.header_line > 0, layout.separator))
 
 
 def _filled(table: Table) -> Table:

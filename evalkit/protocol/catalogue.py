@@ -1,0 +1,88 @@
+"""All of a protocol's recordings while it loads: finds them by id or by filter, and learns from lists."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from evalkit.errors import InputError
+from evalkit.protocol.corpus import Corpus, distinct_across
+from evalkit.protocol.lists import matching, positions
+from evalkit.protocol.model import Rows
+from evalkit.protocol.schema import Filter
+from evalkit.tables import Table, first_few_of
+
+
+class Catalogue:
+    def __init__(self, corpora: Sequence[Corpus]) -> None:
+        self.corpora = {corpus.name: corpus for corpus in corpora}
+        self.as_read = pl.concat([corpus.recordings for corpus in corpora], how="diagonal")
+        """What lists and filters see: it stays the same whichever conditions are loaded."""
+        self._owners = np.repeat(list(range(len(corpora))), [len(corpus.recordings) for corpus in corpora])
+        self.audio = pl.concat([corpus.audio for corpus in corpora])
+        self.recordings = self.as_read.with_columns(
+            id=distinct_across(corpora, "id"),
+            session=distinct_across(corpora, "session"),
+            speaker=pl.concat([corpus.speaker_prefix + corpus.recordings["speaker"] for corpus in corpora]),
+        )
+
+    def among(self, names: Sequence[str]) -> list[Corpus]:
+        return [self.corpora[name] for name in names or self.corpora]
+
+    def rows_of(self, names: Sequence[str]) -> Rows:
+        numbers = [number for number, name in enumerate(self.corpora) if not names or name in names]
+        return np.flatnonzero(np.isin(self._owners, numbers))
+
+    def select(self, names: Sequence[str], spec: Filter, where: str) -> Rows:
+        rows = self.rows_of(names)
+        return rows[matching(Table(Path(), self.as_read[rows]), spec, where).to_numpy()]
+
+    def find(self, names: Sequence[str], ids: pl.Series, table: Table, column: str) -> tuple[Rows, list[str]]:
+        """The rows of these distinct ids, which come from a column of `table`, and a problem if some are unknown.
+
+        An unknown id gets a row with no audio, so that loading goes on and every problem is found at once.
+        """
+        rows = self.rows_of(names)
+        known = self.as_read["id"].gather(rows)
+        if len(self.among(names)) > 1:
+            twice = known.is_duplicated()
+            cause = 'is a recording of several corpora. Say which in the protocol, with corpus = "NAME".'
+            table.refuse(column, table.cells[column].is_in(known.filter(twice).implode()), cause)
+            rows, known = rows[~twice.to_numpy()], known.filter(~twice)
+        places = positions(ids, known)
+        unknown = places.is_null().to_numpy()
+        found = np.empty(len(ids), np.int64)
+        found[~unknown] = rows[places.drop_nulls().to_numpy()]
+        if not unknown.any():
+            return found, []
+        found[unknown] = len(self.recordings) + np.arange(unknown.sum())
+        missing = ids.filter(unknown)
+        self.recordings = pl.concat([self.recordings, pl.DataFrame({"id": missing})], how="diagonal")
+        self.audio = pl.concat([self.audio, pl.DataFrame({"command": np.zeros(len(missing), bool)})], how="diagonal")
+        first = table.cells[column].is_in(missing.implode()).arg_max() or 0
+        return found, [
+            f"{table.at(first)}: {len(missing):,} unknown recording(s): {first_few_of(missing, 20)}. Correct the list, "
+            f"or add them to the corpus, whose ids look like '{self.as_read['id'][int(self.rows_of(names)[0])]}'."
+        ]
+
+    def column(self, name: str, rows: Rows) -> pl.Series:
+        if name not in self.recordings:
+            return pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        return self.recordings[name].gather(rows)
+
+    def learn(self, name: str, rows: Rows, values: pl.Series) -> None:
+        """Fill the empty cells of a column with what a list says of these rows."""
+        news = pl.DataFrame({"row": rows, "value": values}).filter(self.column(name, rows).is_null()).drop_nulls()
+        if len(news):
+            news = news.unique("row", keep="first", maintain_order=True)
+            everything = np.arange(len(self.recordings))
+            learnt = news["value"].gather(positions(pl.Series(everything), news["row"]))
+            self.recordings = self.recordings.with_columns(self.column(name, everything).fill_null(learnt).alias(name))
+
+    def speaker_prefix(self, names: Sequence[str], where: str) -> str:
+        """What goes before a speaker id that a list of these corpora gives."""
+        prefixes = {corpus.speaker_prefix for corpus in self.among(names)}
+        if len(prefixes) > 1:
+            raise InputError(f'{where}: its speakers could be those of several corpora. Add corpus = "NAME".')
+        return prefixes.pop()

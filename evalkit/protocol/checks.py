@@ -1,0 +1,203 @@
+"""What makes a protocol unsound, all found in one pass."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evalkit.errors import InputError, first_few
+from evalkit.protocol.model import Condition, Protocol, Rows
+from evalkit.protocol.overlap import Overlaps
+from evalkit.protocol.schema import Count
+from evalkit.tables import first_few_of
+
+Digests = Callable[[Sequence[str]], list[str | None]]
+
+
+def require_sound(protocol: Protocol, *, roles: Collection[str] | None, digests: Digests | None) -> list[str]:
+    """Raise one InputError with every problem, or return notes for the report. No audio is opened.
+
+    `roles` are the data roles in use; None is all. `digests` gives the content hash of each path, or None for a
+    missing or unreadable file; it is itself None when no file will be read.
+    """
+    problems, notes = find_problems(protocol, roles, digests)
+    refuse(str(protocol.path), problems)
+    return notes
+
+
+def refuse(where: str, problems: Iterable[str]) -> None:
+    distinct = list(dict.fromkeys(problems))
+    if len(distinct) == 1:
+        raise InputError(distinct[0])
+    if distinct:
+        raise InputError(f"{where} has {len(distinct)} problems:" + "".join(f"\n- {each}" for each in distinct))
+
+
+def used_sets(protocol: Protocol, roles: Collection[str] | None) -> dict[str, Rows]:
+    names = {name for condition in protocol.conditions.values() for name in condition.set_names(roles)}
+    return {name: rows for name, rows in protocol.sets.items() if name in names}
+
+
+def used_rows(protocol: Protocol, roles: Collection[str] | None) -> Rows:
+    parts = [*used_sets(protocol, roles).values(), *(condition.rows for condition in protocol.conditions.values())]
+    return np.unique(np.concatenate(parts))
+
+
+def find_problems(
+    protocol: Protocol, roles: Collection[str] | None, digests: Digests | None
+) -> tuple[list[str], list[str]]:
+    """Problems, and notes."""
+    problems: list[str] = []
+    notes = list(protocol.notes)
+    sets, rows = used_sets(protocol, roles), used_rows(protocol, roles)
+    rows = rows[protocol.recordings["corpus"].gather(rows).is_not_null().to_numpy()]  # not the unknown ids
+    for condition in protocol.conditions.values():
+        problems += condition.problems
+    for name, members in sets.items():
+        problems += protocol.set_problems.get(name, ())
+        if unknown := protocol.recordings["speaker"].gather(members).null_count():
+            notes.append(
+                f"{unknown:,} recording(s) of set '{name}' have no speaker, so a shared speaker would go unseen."
+            )
+    hashes: dict[str, str | None] = {}
+    if digests is not None:
+        paths = protocol.audio[rows].filter(~pl.col("command"))["path"].drop_nulls().unique(maintain_order=True)
+        hashes = dict(zip(names := paths.to_list(), digests(names), strict=True))
+        problems += _audio_problems(protocol, rows, hashes)
+    if (
+        protocol.partition
+        and (unplaced := protocol.recordings[rows].filter(pl.col(protocol.partition).is_null())).height
+    ):
+        problems.append(
+            f"{len(unplaced):,} recording(s) have no {protocol.partition}, which is the protocol's partition: "
+            f"{first_few_of(unplaced['id'])}. Fill it in, or remove `partition`."
+        )
+
+    overlaps = Overlaps(protocol, rows, hashes)
+    leaks: dict[tuple[str, str, str], list[str]] = {}
+    for condition in protocol.conditions.values():
+        problems += _trial_problems(protocol, condition, overlaps)
+        problems += _training_problems(protocol, condition, roles)
+        others = [("set", name, sets[name]) for name in condition.set_names(roles) if name in sets]
+        if (other := condition.calibrate_on) is not None:
+            others.append(("calibration condition", other, protocol.conditions[other].rows))
+        for kind, name, members in others:
+            if shared := _shared(protocol, condition.rows, members, overlaps):
+                allowed = "allowed" if name in condition.allow_leakage else ""
+                leaks.setdefault((f"{kind} '{name}' shares {shared}", name, allowed), []).append(condition.name)
+    for (leak, name, allowed), conditions in leaks.items():
+        text = f"{leak} with condition(s) {first_few(conditions, 12)}"
+        if allowed:
+            notes.append(f"Leakage that the protocol allows, and that flatters results: {text}.")
+        else:
+            problems.append(f'leakage: {text}. Separate them, or accept it with allow_leakage = ["{name}"].')
+    return problems, notes
+
+
+def count_problems(
+    where: str,
+    expected: Iterable[tuple[str, Count]],
+    counted: Mapping[str, NDArray[np.integer]],
+    groups: pl.Series | None,
+) -> list[str]:
+    """`counted` has an entry for each thing counted: its place in `groups`, which gives its partition."""
+    differences = []
+    for what, counts in expected:
+        for group, count in counts.items() if isinstance(counts, dict) else [("", counts)]:
+            found = len(counted[what])
+            if group:
+                found = 0 if groups is None else int((groups.gather(counted[what]) == group).sum())
+            if found != count:
+                differences.append(f"{found:,} {what}{f' ({group})' if group else ''} where {count:,} are expected")
+    if not differences:
+        return []
+    return [
+        f"{where} has {', '.join(differences)}. Check that the data is complete, and that the protocol's paths, "
+        "patterns and columns fit it. To use other data on purpose, change `expect` in a copy of the protocol."
+    ]
+
+
+def _audio_problems(protocol: Protocol, rows: Rows, hashes: Mapping[str, str | None]) -> Iterator[str]:
+    audio = protocol.audio[rows].with_columns(id=protocol.recordings["id"].gather(rows))
+    if missing := [path for path, digest in hashes.items() if digest is None]:
+        yield (
+            f"{len(missing):,} file(s) are missing or unreadable: {first_few(missing, 20)}. "
+            "Restore them, or correct their paths."
+        )
+    if len(pathless := audio.filter(pl.col("path").is_null())):
+        yield f"{len(pathless):,} recording(s) have no path: {first_few_of(pathless['id'], 20)}. Fill it in."
+    if len(commands := audio.filter("command")) and not protocol.allow_commands:
+        yield (
+            f"{len(commands):,} recording(s) are shell commands, which were not run: {first_few_of(commands['id'])}. "
+            f"The first is: {commands['path'][0][:200]!r}. If you trust them all, add --allow-commands."
+        )
+
+
+def _trial_problems(protocol: Protocol, condition: Condition, overlaps: Overlaps) -> Iterator[str]:
+    trials, recordings = condition.trials, protocol.recordings
+
+    def report(bad: pl.Series | NDArray[np.integer], cause: str, remedy: str) -> list[str]:
+        found = bad.fill_null(False).arg_true().to_numpy() if isinstance(bad, pl.Series) else bad
+        if not len(found):
+            return []
+        pairs = trials.models.gather(trials.model_index[found]) + " / " + trials.tests.gather(trials.test_index[found])
+        return [f"{condition.origin.at(found[0])}: {len(found):,} trial(s) {cause}: {first_few_of(pairs)}. {remedy}"]
+
+    def sides(column: str) -> tuple[pl.Series, pl.Series]:
+        """The column's values, numbered, for each trial's model and test."""
+        codes = pl.concat([trials.model_columns[column], trials.test_columns[column]]).rank("dense")
+        return codes.gather(trials.model_index), codes[len(trials.models) :].gather(trials.test_index)
+
+    pair_codes = pl.Series(trials.model_index.astype(np.int64) * len(trials.tests) + trials.test_index)
+    yield from report(~pair_codes.is_first_distinct(), "repeat an earlier one", "Remove them.")
+    models, tests = sides("speaker")
+    contradicted = (models == tests) != pl.Series(trials.labels)
+    yield from report(contradicted, "have a label that contradicts their speakers", "Correct labels or speakers.")
+    if protocol.partition and protocol.partition in trials.model_columns:
+        models, tests = sides(protocol.partition)
+        remedy = "Remove them, or remove `partition` from the protocol."
+        yield from report(models != tests, f"cross the partition by {protocol.partition}", remedy)
+    if len(reused := overlaps.tests_in_enrolment(condition)):
+        remedy = f"The first overlaps recording '{recordings['id'][reused['other'][0]]}'. Test on other audio."
+        yield from report(reused["trial"].to_numpy(), "test a model on its own enrolment audio", remedy)
+
+    for column in filter(None, ("speaker", protocol.partition)):
+        values = pl.DataFrame(
+            {"model": condition.enroll_models, "value": recordings[column].gather(condition.enroll_rows)}
+        )
+        mixed = values.drop_nulls().unique().filter(pl.col("model").is_duplicated())["model"].unique().sort()
+        if len(mixed):
+            yield (
+                f"condition '{condition.name}': {len(mixed):,} model(s) are enrolled on more than one {column}: "
+                f"{first_few_of(trials.models.gather(mixed))}. Correct the enrolment list or the recordings."
+            )
+
+
+def _training_problems(protocol: Protocol, condition: Condition, roles: Collection[str] | None) -> Iterator[str]:
+    for name in condition.set_names(roles):
+        if name not in protocol.sets:
+            if needy := sorted(role for role in roles or () if role not in condition.roles):
+                yield f"there is no training data for {first_few(needy)}. Add a [background] section to the protocol."
+        elif protocol.partition and len(protocol.sets[name]):
+            values = protocol.recordings[protocol.partition]
+            tested, trained = (
+                set(values.gather(rows).drop_nulls().unique()) for rows in (condition.rows, protocol.sets[name])
+            )
+            if lacking := sorted(tested - trained):
+                yield (
+                    f"set '{name}' has no recording whose {protocol.partition} is {first_few(lacking)}, which the "
+                    "trials have. Add some, or remove `partition` from the protocol."
+                )
+
+
+def _shared(protocol: Protocol, rows: Rows, others: Rows, overlaps: Overlaps) -> str:
+    """In words, the speakers and audio that two groups of recordings have in common."""
+    ids, speakers = protocol.recordings["id"], protocol.recordings["speaker"]
+    common = speakers.gather(rows).drop_nulls().unique().sort()
+    common = common.filter(common.is_in(speakers.gather(others).implode()))
+    parts = [f"{len(common):,} speaker(s) ({first_few_of(common, 10)})"] if len(common) else []
+    if pairs := overlaps.between(rows, others):
+        named = [f"'{ids[row]}'" + ("" if row == other else f" as '{ids[other]}'") for row, other in pairs[:5]]
+        parts.append(f"the audio of {len(pairs):,} recording(s) ({', '.join(named)}{'...' * (len(pairs) > 5)})")
+    return " and ".join(parts)

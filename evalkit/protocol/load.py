@@ -1,0 +1,213 @@
+"""Loads a protocol file and its lists. No audio is opened."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from evalkit.components import Array, Reader, Trainable
+from evalkit.components.registry import installed
+from evalkit.errors import InputError, suggest
+from evalkit.options import read_toml
+from evalkit.protocol.catalogue import Catalogue
+from evalkit.protocol.checks import count_problems, refuse
+from evalkit.protocol.conditions import ConditionLoader
+from evalkit.protocol.corpus import read_corpus
+from evalkit.protocol.fetch import fetched_folder
+from evalkit.protocol.lists import Lists
+from evalkit.protocol.model import Condition, Protocol, Rows
+from evalkit.protocol.schema import BACKGROUND, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
+from evalkit.tables import Table, column_name, read_recordings
+
+
+def load_protocol(
+    name_or_path: str | Path,
+    *,
+    data: Mapping[str, Path] | None = None,
+    conditions: Sequence[str] = (),
+    allow_commands: bool = False,
+) -> Protocol:
+    """`data` gives corpora's folders. `conditions` keeps only these, and those that they calibrate on.
+
+    Lists that cannot be read are refused here. Lists that disagree are left to `require_sound`.
+    """
+    if isinstance(name_or_path, Path) and (name_or_path / "protocol.toml").is_file():
+        name_or_path /= "protocol.toml"
+    path = installed().find_file("protocol", name_or_path).absolute()
+    spec = ProtocolSpec.parse(read_toml(path), str(path))
+    _check_names(spec, str(path))
+    _require_known(data or {}, spec.corpora, "--data", "corpus")
+    _require_known(conditions, spec.conditions, "--condition", "condition")
+    loader = _Loader(path, spec, data or {})
+
+    loaded, failures = {}, []
+    for name in _with_calibration(spec, conditions):
+        try:
+            loaded[name] = loader.condition(name)
+        except InputError as error:
+            failures.append(str(error))
+    refuse(str(path), failures)
+
+    sets, set_problems = {}, {}
+    used = {BACKGROUND, *(name for condition in loaded.values() for name in condition.roles.values())}
+    for name, set_spec in spec.all_sets.items():
+        if name in used:
+            sets[name], set_problems[name] = loader.training_set(name, set_spec)
+    return Protocol(
+        *(spec.name or path.stem, spec.description, path, spec.sample_rate, loader.partition, spec.cost),
+        *(loader.recordings(), sets, loaded),
+        audio=loader.catalogue.audio,
+        allow_commands=allow_commands,
+        set_problems=set_problems,
+        notes=tuple(loader.lists.notes),
+    )
+
+
+class _Loader:
+    def __init__(self, path: Path, spec: ProtocolSpec, data: Mapping[str, Path]) -> None:
+        self.path, self.spec = path, spec
+        readers = {
+            name: installed().create(
+                Reader, {**(each.model_extra or {}), "use": each.format}, f"{path}: corpora.{name}"
+            )
+            for name, each in spec.corpora.items()
+        }
+        places = {name: _locate(name, each, readers[name], path, data) for name, each in spec.corpora.items()}
+        self.lists = Lists(path.parent, {name: each if each.is_dir() else each.parent for name, each in places.items()})
+        self.catalogue = Catalogue(
+            [read_corpus(name, each, readers[name], places[name], self.lists) for name, each in spec.corpora.items()]
+        )
+        self.partition = column_name(spec.partition) if spec.partition else None
+        if self.partition == "sex":
+            self.partition = "gender"
+        self._loaded: dict[str, Condition] = {}
+
+    def recordings(self) -> pl.DataFrame:
+        recordings = self.catalogue.recordings
+        if self.partition and self.partition not in recordings:
+            raise InputError(
+                f"{self.path}: partition: the recordings have no column '{self.partition}'. "
+                + suggest(self.partition, recordings.columns)
+            )
+        return recordings
+
+    def condition(self, name: str) -> Condition:
+        if name not in self._loaded:
+            own = self.spec.conditions[name]
+            spec = own.model_copy(
+                update={
+                    "roles": self.spec.roles | own.roles,
+                    "allow_leakage": self.spec.allow_leakage + own.allow_leakage,
+                }
+            )
+            reader = self._list_reader(spec.corpus)
+            if spec.format not in (None, getattr(reader, "name", None)):
+                reader = installed().create(Reader, str(spec.format), f"{self.path}: conditions.{name}")
+            condition = ConditionLoader(name, spec, reader, self.catalogue, self.lists, self.partition).load()
+            trials = condition.trials
+            groups = trials.model_columns.get_column(self.partition or "", default=None)
+            counted: dict[str, Array] = {"models": np.arange(len(trials.models)), "trials": trials.model_index}
+            counted |= {"targets": trials.model_index[trials.labels], "nontargets": trials.model_index[~trials.labels]}
+            mismatches = count_problems(f"condition '{name}'", spec.expect.items(), counted, groups)
+            self._loaded[name] = replace(condition, problems=(*condition.problems, *mismatches))
+        return self._loaded[name]
+
+    def training_set(self, name: str, spec: SetSpec) -> tuple[Rows, list[str]]:
+        """Its rows, and its problems: those matter only to a run that uses the set."""
+        where, problems = f"set '{name}'", list[str]()
+        try:
+            rows = self.catalogue.select(spec.corpus, spec, where)
+            if spec.list is not None:
+                listed, problems = self._listed(spec)
+                rows = np.intersect1d(rows, listed)
+            for other in spec.without_speakers_of:
+                held_out = self.condition(other).speakers.implode()
+                rows = rows[~self.catalogue.column("speaker", rows).is_in(held_out).fill_null(False).to_numpy()]
+        except InputError as error:
+            return np.empty(0, np.int64), [str(error)]
+        if not len(rows):
+            problems.append(f"{where}: no recording is left in it, after its `list` or `without_speakers_of`.")
+        speakers = self.catalogue.column("speaker", rows)
+        counted = {
+            "recordings": np.arange(len(rows)),
+            "speakers": np.flatnonzero((speakers.is_first_distinct() & speakers.is_not_null()).to_numpy()),
+        }
+        groups = self.catalogue.column(self.partition, rows) if self.partition else None
+        return rows, problems + count_problems(where, spec.expect.items(), counted, groups)
+
+    def _listed(self, spec: SetSpec) -> tuple[Rows, list[str]]:
+        assert spec.list is not None
+        table = self.lists.read(spec.list, _read_ids)
+        table = table.with_columns(id=table.text(table.require("id")))
+        table = table.with_columns(id=self._list_reader(spec.corpus).recording_ids(table, "id"))
+        return self.catalogue.find(spec.corpus, table.cells["id"].unique(maintain_order=True), table, "id")
+
+    def _list_reader(self, corpora: Sequence[str]) -> Reader:
+        """The corpora's own reader if they have one in common, and otherwise one of plain lists."""
+        first, *others = (corpus.reader for corpus in self.catalogue.among(corpora))
+        return first if all(other == first for other in others) else _PlainLists()
+
+
+class _PlainLists(Reader):
+    name = "plain list"
+
+
+def _read_ids(path: Path) -> Table:
+    table = read_recordings(path)
+    if table.has_header:
+        return table
+    return table.named(id="1").filter(table.cells["1"].str.to_lowercase().ne_missing("id"))
+
+
+def _locate(name: str, spec: CorpusSpec, reader: Reader, protocol: Path, data: Mapping[str, Path]) -> Path:
+    own = None if spec.path is None else Path(spec.path.replace("\\", "/"))
+    if name in data:
+        place = Path(data[name]).expanduser().absolute()
+    elif own is not None:
+        place = protocol.parent / (own.expanduser() if own.parts[:1] == ("~",) else own)
+    elif not (place := fetched_folder(name)).is_dir():
+        raise InputError(
+            f"{protocol.stem}: say where the corpus '{name}' is, with --data {name}=DIR. "
+            f"`evalkit show {protocol.stem}` describes what it must hold."
+        )
+    if reader.file_name and place.is_dir():
+        place /= own.name if own and (place / own.name).is_file() else reader.file_name
+    if not place.exists():
+        raise InputError(f"{place}: corpus '{name}' is not there. Correct its path, or give --data {name}=DIR.")
+    return place
+
+
+def _with_calibration(spec: ProtocolSpec, asked: Sequence[str]) -> list[str]:
+    kept = list(asked or spec.conditions)
+    for name in kept:  # grows as it goes
+        if (other := spec.conditions[name].calibrate_on) and other not in kept:
+            kept.append(other)
+    return [name for name in spec.conditions if name in kept]
+
+
+def _check_names(spec: ProtocolSpec, file: str) -> None:
+    classes = [entry.item for entry in installed().entries.values() if isinstance(entry.item, type)]
+    roles = {role for each in classes if issubclass(each, Trainable) for role in each.roles}
+    sections = {f"{file}: conditions.{name}": each for name, each in spec.conditions.items()}
+    with_roles: dict[str, ProtocolSpec | ConditionSpec] = {file: spec, **sections}
+    for where, section in with_roles.items():
+        _require_known(section.roles, roles, f"{where}: roles", "data role")
+        _require_known(section.roles.values(), spec.all_sets, f"{where}: roles", "set")
+        _require_known(section.allow_leakage, [*spec.all_sets, *spec.conditions], f"{where}: allow_leakage", "set")
+    for name, (where, condition) in zip(spec.conditions, sections.items(), strict=True):
+        _require_known(condition.corpus, spec.corpora, where, "corpus")
+        if condition.calibrate_on == name:
+            raise InputError(f"{where}: calibrate_on must name another condition.")
+        if condition.calibrate_on is not None:
+            _require_known([condition.calibrate_on], spec.conditions, f"{where}: calibrate_on", "condition")
+    for name, each in spec.all_sets.items():
+        _require_known(each.corpus, spec.corpora, f"{file}: set '{name}'", "corpus")
+        _require_known(each.without_speakers_of, spec.conditions, f"{file}: set '{name}'", "condition")
+
+
+def _require_known(names: Iterable[str], known: Collection[str], where: str, kind: str) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"{where}: there is no {kind} called '{name}'. {suggest(name, known)}")

@@ -1,0 +1,66 @@
+"""Which recordings share audio: the same content and channel, over the same time."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from evalkit.audio.source import split_location
+from evalkit.protocol.lists import positions
+from evalkit.protocol.model import MIX, Condition, Protocol, Rows
+
+
+class Overlaps:
+    def __init__(self, protocol: Protocol, rows: Rows, digests: Mapping[str, str | None]) -> None:
+        """Files with no digest are told apart by their paths."""
+        audio = protocol.audio[rows].with_columns(row=rows).drop_nulls("path")
+        paths = audio["path"].unique()
+        contents = pl.Series([_content(path, digests.get(path)) for path in paths], dtype=pl.String).rank("dense")
+        chosen = pl.col("channel")
+        every_channel = audio["channel"].filter(audio["channel"] != MIX).unique().to_list() or [0]
+        self._spans = audio.select(
+            "row",
+            content=contents.gather(positions(audio["path"], paths)).cast(pl.Int64),
+            channel=pl.when(chosen != MIX).then(pl.concat_list(chosen)).otherwise(pl.lit(every_channel)),
+            start=pl.col("start").fill_null(0),
+            end=pl.col("end").fill_null(np.inf),
+        ).explode("channel")
+        self._contents = np.full(len(protocol.recordings), -1)
+        self._contents[self._spans["row"].to_numpy()] = self._spans["content"].to_numpy()
+
+    def between(self, rows: Rows, others: Rows) -> list[tuple[int, int]]:
+        """Each of `rows` that overlaps one of `others`, with such a one."""
+        found = self._meeting(pl.DataFrame({"row": rows}), pl.DataFrame({"row": others}), [])
+        return found.select("row", "other").unique("row", keep="first", maintain_order=True).sort("row").rows()
+
+    def tests_in_enrolment(self, condition: Condition) -> pl.DataFrame:
+        """Each `trial` whose test overlaps an enrolment recording of its model, which is `other`."""
+        trials, models = condition.trials, condition.enroll_models
+        # Few trials have their test in a file that enrols their model. Only those are compared in time.
+        stride = self._contents.max() + 2
+        tested = pl.Series(trials.model_index * stride + self._contents[condition.test_rows][trials.test_index])
+        enrolled = pl.Series(models * stride + self._contents[condition.enroll_rows])
+        near = np.flatnonzero(tested.is_in(enrolled.implode()).to_numpy())
+        tests = {"trial": near, "model": trials.model_index[near], "row": condition.test_rows[trials.test_index[near]]}
+        enrolments = pl.DataFrame({"model": models.astype(np.int32), "row": condition.enroll_rows})
+        return self._meeting(pl.DataFrame(tests), enrolments, ["model"]).unique("trial").sort("trial")
+
+    def _meeting(self, these: pl.DataFrame, those: pl.DataFrame, same: list[str]) -> pl.DataFrame:
+        """A sweep in time: of the spans that start before one ends, the one that reaches furthest decides."""
+        keys = [*same, "content", "channel"]
+        reach = pl.col("end").cum_max().over(keys)
+        furthest = pl.when(pl.col("end") == reach).then("row").forward_fill().over(keys)
+        those = those.join(self._spans, on="row").sort("start", "row")
+        those = those.select(*keys, begins="start", reach=reach, other=furthest)
+        these = these.join(self._spans, on="row").sort("end", "row")
+        met = these.join_asof(
+            those, left_on="end", right_on="begins", by=keys, allow_exact_matches=False, check_sortedness=False
+        )
+        return met.filter(pl.col("reach") > pl.col("start"))
+
+
+def _content(path: str, digest: str | None) -> str:
+    if digest is None:
+        return os.path.normpath(path)
+    return digest + split_location(path)[1] if ":" in path else digest

@@ -1,0 +1,38 @@
+"""Finding the files of a corpus."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from evalkit.errors import InputError
+
+
+def find_files(folder: Path, *patterns: str) -> list[str]:
+    """Sorted relative paths below `folder` that match a pattern, ignoring case. `*` also spans folders.
+
+    Links are followed, and hidden files and folders are passed over.
+    """
+    wanted = re.compile("|".join(fnmatch.translate(each.replace("[", "[[]")) for each in patterns), re.IGNORECASE)
+    found = sorted(filter(wanted.match, _walk(folder, "", frozenset())))
+    try:
+        "\n".join(found).encode()
+    except UnicodeEncodeError as error:
+        name = found[error.object.count("\n", 0, error.start)]
+        raise InputError(f"{folder}: the file name {name!r} is not UTF-8 text. Rename it.") from None
+    return found
+
+
+def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
+    if (real := folder.resolve()) in above:  # a link back to a folder that holds it
+        return
+    try:
+        entries = [(entry.name, entry.is_dir()) for entry in os.scandir(folder) if not entry.name.startswith(".")]
+    except OSError as error:
+        raise InputError(f"{folder}: cannot be listed: {error.strerror}.") from None
+    for name, is_folder in entries:
+        if is_folder:
+            yield from _walk(folder / name, f"{prefix}{name}/", above | {real})
+        else:
+            yield prefix + name

@@ -1,0 +1,96 @@
+"""Kaldi data directories."""
+
+import os
+from pathlib import Path
+from typing import Literal
+
+import polars as pl
+
+from evalkit.components import Reader
+from evalkit.errors import InputError
+from evalkit.tables import Table, read_lines, read_table
+
+# Commands that only decode one file are read directly. Anything that a shell would expand keeps a command a command.
+_FILE = r"""(?<file>[^\s|&;<>()$`\\"'*?\[\]{}#~-][^\s|&;<>()$`\\"'*?\[\]{}]*|'[^']+'|"[^"$`\\]+")"""
+_DECODERS = (
+    rf"sph2pipe(?:\s+(?:-p|-f\s*(?:wav|rif|sph)|-c\s*(?<channel>[12])))*\s+{_FILE}",
+    rf"flac(?:\s+(?:-[cds]+|--(?:decode|stdout|silent|totally-silent)))+\s+{_FILE}",
+    rf"sox(?:\s+-t\s*(?:wav|flac|sph))?\s+{_FILE}(?:\s+(?:-t\s*wav|-b\s*16|-e\s*signed(?:-integer)?))+\s+-"
+    r"(?:\s+remix\s+(?<channel>[1-9]))?",
+    rf"cat\s+{_FILE}",
+)
+
+
+class Kaldi(Reader):
+    """A data directory: wav.scp or feats.scp, with segments, utt2spk and spk2gender where it has them."""
+
+    name = "kaldi"
+    scp: Literal["auto", "wav", "feats"] = "auto"
+    """Whether recordings are the audio of wav.scp or the stored features of feats.scp. "auto" prefers audio."""
+
+    def recordings(self, path: Path) -> Table:
+        stored = self.scp == "feats" or (self.scp == "auto" and not (path / "wav.scp").exists())
+        if not (scp := path / ("feats.scp" if stored else "wav.scp")).is_file():
+            wanted = "wav.scp or feats.scp" if self.scp == "auto" else scp.name
+            raise InputError(f"{path}: there is no {wanted} here. Give a Kaldi data directory.")
+        table = _entries(scp, "path")
+        table = _located(table if stored else _without_decoders(table), path)
+        if not stored and (path / "segments").exists():
+            table = _segments(path / "segments", table)
+        if (path / "utt2spk").exists():
+            table = _looked_up(table, "id", _entries(path / "utt2spk", "speaker"))
+            if (path / "spk2gender").exists():
+                genders = _entries(path / "spk2gender", "gender")
+                table = _looked_up(table, "speaker", genders.with_columns(gender=genders.genders("gender")))
+        return table
+
+
+def _entries(path: Path, value: str) -> Table:
+    """Lines split at their first white space, into `id` and `value`."""
+    lines = read_lines(path)
+    cells = lines.cells["text"].str.extract_groups(rf"^(?<id>\S+)\s+(?<{value}>.+)$").struct.unnest()
+    lines.refuse("text", cells["id"].is_null(), f"needs an id, a space and a {value}.")
+    table = Table(path, cells, lines.lines, has_header=True)
+    table.refuse("id", ~cells["id"].is_first_distinct(), "is also on an earlier line. Keep one of them.")
+    return table
+
+
+def _without_decoders(table: Table) -> Table:
+    table = table.with_columns(channel=pl.lit(None, pl.String))
+    if not table.cells["path"].str.ends_with("|").any():
+        return table
+    for decoder in _DECODERS:
+        found = table.cells["path"].str.extract_groups(rf"^(?:[\w./+-]*/)?{decoder}\s*\|$").struct.unnest()
+        table = table.with_columns(path=found["file"].str.strip_chars("'\"").fill_null(table.cells["path"]))
+        if "channel" in found:
+            table = table.with_columns(channel=found["channel"].fill_null(table.cells["channel"]))
+    return table
+
+
+def _located(table: Table, folder: Path) -> Table:
+    """Kaldi's relative paths start where its recipe runs: here, or else at or above the data directory."""
+    paths = table.cells["path"]
+    relative = ~paths.str.contains(r"^([/\\]|[A-Za-z]:)|\|$")
+    files = paths.filter(relative).head(20).str.replace(r":\d+(\[.*\])?$", "")
+    starts = (Path.cwd(), folder, *folder.parents)
+    start = next((each for each in starts if any(os.path.lexists(each / file) for file in files)), starts[0])
+    return table.with_columns(path=(f"{start}{os.sep}" + paths).zip_with(relative, paths))
+
+
+def _segments(path: Path, files: Table) -> Table:
+    table = read_table(path, separator=" ")
+    if len(table.columns) not in (4, 5):
+        raise InputError(f"{table.at(0)}: a segment needs its id, its recording, a start and an end.")
+    table = table.named(id="1", session="2", start="3", end="4", side=table.find("5"))
+    table = table.with_columns(end=pl.when(pl.Series(table.numbers("end")) != -1).then("end"))  # -1: to the end
+    table = _looked_up(table, "session", files)
+    if "side" in table.columns:  # Kaldi counts channels from 0
+        table = table.with_columns(channel=pl.Series(table.numbers("side") + 1).cast(pl.String))
+    return table
+
+
+def _looked_up(table: Table, column: str, entries: Table) -> Table:
+    known = table.cells[column].is_in(entries.cells["id"].implode())
+    table.refuse(column, ~known, f"is not in {entries.path}. Add it there, or remove this line.")
+    cells = table.cells.join(entries.cells, left_on=column, right_on="id", how="left", maintain_order="left")
+    return Table(table.path, cells, table.lines, has_header=True)
