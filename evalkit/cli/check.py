@@ -1,0 +1,80 @@
+"""evalkit check."""
+
+from collections.abc import Sequence
+from dataclasses import astuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalkit.errors import InputError
+
+if TYPE_CHECKING:
+    from evalkit.protocol.inventory import Size
+
+commands = typer.Typer()
+
+
+@commands.command()
+def check(
+    protocol: Annotated[str, typer.Argument(help="A built-in name or a file.")],
+    data: Annotated[list[str] | None, typer.Option(metavar="CORPUS=DIR", help="Where a corpus is.")] = None,
+    condition: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Check only this condition.")] = None,
+    allow_commands: Annotated[bool, typer.Option("--allow-commands", help="Run the lists' shell commands.")] = False,
+    lists_only: Annotated[bool, typer.Option("--lists-only", help="Open no audio, as with stored vectors.")] = False,
+) -> None:
+    """Count a protocol's speakers, hours and trials, and list all of its problems."""
+    from evalkit.protocol import load_protocol
+    from evalkit.protocol.checks import refuse
+    from evalkit.protocol.inventory import take_inventory
+    from evalkit.report.text import printable
+
+    folders = corpus_folders(data or [])
+    loaded = load_protocol(protocol, data=folders, conditions=condition or (), allow_commands=allow_commands)
+    inventory = take_inventory(loaded, read_files=not lists_only)
+    partition = f", a background model per {loaded.partition}" if loaded.partition else ""
+    print(printable(f"{loaded.name}: {loaded.sample_rate} Hz{partition}"))
+    print(loaded.cost.caption)
+    _print_sizes(["Set", "Speakers", "Recordings", "Hours"], inventory.sets)
+    _print_sizes(
+        ["Condition", "Speakers", "Recordings", "Hours", "Models", "Targets", "Non-targets"], inventory.conditions
+    )
+    print(flush=True)
+    for note in inventory.notes:
+        print(printable(f"Note: {note}"), flush=True)
+    refuse(str(loaded.path), inventory.problems)
+    print("No problems found in the lists. No audio was opened." if lists_only else "No problems found.")
+
+
+def corpus_folders(settings: Sequence[str]) -> dict[str, Path]:
+    """From the values of --data."""
+    folders = {}
+    for setting in settings:
+        name, _, folder = setting.partition("=")
+        if not name or not folder or name in folders:
+            raise InputError(f"--data {setting}: write CORPUS=DIR, once for each corpus.")
+        folders[name] = Path(folder)
+    return folders
+
+
+def _print_sizes(headings: Sequence[str], sizes: "Sequence[Size]") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from evalkit.report.text import printable
+
+    if not sizes:
+        return
+    numbers = (Column(heading, justify="right", no_wrap=True) for heading in headings[1:])
+    table = Table(Column(headings[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, *values in map(astuple, sizes):
+        table.add_row(Text(printable(name)), *map(_number, values[: len(headings) - 1]))
+    Console().print("", table)
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "?"
+    return f"{value:,.2f}" if isinstance(value, float) else f"{value:,}"
