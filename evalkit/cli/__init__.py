@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from evalkit.cli import corpora, scores
+from evalkit.cli import check, corpora, scores
 from evalkit.errors import InputError, PluginError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (scores, corpora):
+for module in (scores, corpora, check):
     app.add_typer(module.commands)
 
 
