@@ -43,9 +43,9 @@ class Cost(Options):
 
     p_target: Prior | Annotated[tuple[Prior, ...], Field(min_length=1)] = 0.01
     """The prior of a target trial, or several priors whose costs are averaged."""
-    c_miss: float = Field(10, gt=0)
+    c_miss: float = Field(default=10, gt=0)
     """The cost of rejecting a target."""
-    c_fa: float = Field(1, gt=0)
+    c_fa: float = Field(default=1, gt=0)
     """The cost of accepting a non-target."""
     normalize: bool = False
     """Divide by the cost of the better of always accepting and always rejecting."""

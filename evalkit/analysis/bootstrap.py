@@ -32,11 +32,11 @@ class Bootstrap:
         first, second = (unit[rows] for unit in units.in_trials(trials))
         present = np.zeros((2, max(units.of_model.max(), units.of_test.max()) + 1), bool)  # (label, unit)
         present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
-        used, fewest = present.any(0), present.sum(1).min()
+        used, fewest = np.any(present, axis=0), present.sum(1).min()
         count, random = int(used.sum()), np.random.default_rng([*seed, 0])
         if fewest >= FEWEST_UNITS:
             self.what = f"{count:,} {units.noun}"
-            row_of = np.zeros(len(used), np.uint16)
+            row_of = np.zeros(used.shape, np.uint16)
             row_of[used] = _deal(count, random)
             self.first, self.second = row_of[first], row_of[second]
         else:
@@ -48,7 +48,7 @@ class Bootstrap:
         self.draws = _draw(min(count, MOST_UNITS), resamples, seed)
         self.totals = self._weigh(self.labels.astype(np.uint16), 2)  # (label, resamples)
         # A resample that lacks a class has no ROC.
-        self.usable = self.totals.all(0)
+        self.usable: Array = self.totals.all(0)
         self.draws, self.totals = np.ascontiguousarray(self.draws[:, self.usable]), self.totals[:, self.usable]
 
     def _weigh(self, cells: Array, count: int) -> Array:

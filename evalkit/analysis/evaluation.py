@@ -150,7 +150,7 @@ def _estimate(
     measured = [measure(one, rows, chosen, cost, bootstrap) for one in repeats]
     undefined = {name: reason for one in measured for name, reason in one.undefined.items()}
     values = {name: [one.values[name] for one in measured] for name in measured[0].values if name not in undefined}
-    means = {name: float(np.mean(values[name])) if name in values else None for name in measured[0].values}
+    means = {name: float(np.mean(sample)) for name, sample in values.items()}
     replicates = {
         name: np.mean([one.replicates[name] for one in measured], 0)
         for name in measured[0].replicates
@@ -170,7 +170,7 @@ def _estimate(
         group=group,
         targets=int(np.count_nonzero(labels)),
         nontargets=int(np.count_nonzero(~labels)),
-        metrics=means,
+        metrics={**means, **dict.fromkeys(undefined)},
         undefined=undefined,
         intervals=intervals,
         resampled="" if bootstrap is None else bootstrap.what,

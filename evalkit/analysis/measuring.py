@@ -48,7 +48,7 @@ def choose_metrics(asked: Sequence[str]) -> Chosen:
 
 @dataclass
 class Measured:
-    values: dict[str, float | None] = field(default_factory=dict)
+    values: dict[str, float] = field(default_factory=dict)
     undefined: dict[str, str] = field(default_factory=dict)
     replicates: dict[str, Array] = field(default_factory=dict)
     """Each shown metric's value in each resample; NaN in one that lacks a class."""
@@ -59,9 +59,8 @@ def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: B
     chosen = [(info, metric) for info, metric in chosen if scored.llrs is not None or not info.needs_llrs]
     labels = scored.trials.labels[rows]
     if labels.all() or not labels.any():
-        names = [info.name for info, _ in chosen]
         reason = f"there are no {'non-target' if labels.any() else 'target'} trials"
-        return Measured(dict.fromkeys(names), dict.fromkeys(names, reason))
+        return Measured(undefined={info.name: reason for info, _ in chosen})
 
     def curves(values: Array) -> tuple[Roc, Resampled | None]:
         roc = Roc.of(values, labels)
@@ -81,7 +80,6 @@ def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: B
                 found.replicates[info.name] = values[1:] - values[0] + value
             found.values[info.name] = value
         except Exception as error:  # one broken plugin must not lose a finished run's other figures
-            found.values[info.name] = None
             found.undefined[info.name] = f"the metric '{info.name}' failed: {error!r}"
             log.warning("%s: %s", scored.system, found.undefined[info.name])
     return found

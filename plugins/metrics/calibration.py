@@ -17,13 +17,13 @@ class ActDcf(Metric):
     needs_llrs = True
     vectorized = True
 
-    def measure(self, roc: Roc, cost: Cost) -> Array:
+    def measure(self, roc: Roc, cost: Cost) -> float | Array:
         costs = [
             at.miss * roc.target_mean(partial(np.greater, at.threshold))
             + at.false_alarm * roc.nontarget_mean(partial(np.less_equal, at.threshold))
             for at in cost.points
         ]
-        return np.mean(costs, 0)
+        return sum(costs) / len(costs)
 
 
 def _bits(llrs: Array) -> Array:

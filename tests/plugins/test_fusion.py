@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+
+from evalkit.components import Evidence
+from evalkit.cost import Cost
+from evalkit.errors import InputError
+from evalkit_plugins.fusion import Logistic
+
+RANDOM = np.random.default_rng(0)
+LABELS = np.arange(3000) < 500
+SCORES = RANDOM.normal(size=(3000, 2)) + LABELS[:, None] * [2, 1]
+
+
+def llrs(scores, labels, on=None, cost="sre08"):
+    state = Logistic().fit(Evidence(scores), labels, Cost.named(cost))
+    return Logistic().apply(state, Evidence(scores if on is None else on))
+
+
+@pytest.mark.parametrize("cost", ["sre08", "evalita", "sre10"])
+def test_it_agrees_with_scikit_learn(cost):
+    prior = Cost.named(cost).effective_prior
+    weights = 1e4 * np.where(LABELS, prior / 500, (1 - prior) / 2500)
+    reference = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg").fit(SCORES, LABELS, weights)
+    expected = reference.decision_function(SCORES) - np.log(prior / (1 - prior))
+    np.testing.assert_allclose(llrs(SCORES, LABELS, cost=cost), expected, atol=2e-3)
+
+
+def test_repeating_the_non_targets_changes_nothing():
+    rows = np.repeat(np.arange(3000), np.where(LABELS, 1, 10))
+    np.testing.assert_allclose(llrs(SCORES[rows], LABELS[rows], on=SCORES), llrs(SCORES, LABELS), atol=1e-9)
+
+
+def test_separable_scores_give_finite_llrs_of_the_right_sign():
+    found = llrs(np.array([[2.0], [3], [0], [1]]), np.array([True, True, False, False]))
+    assert (np.abs(found) < 100).all()
+    assert (found > 0).tolist() == [True, True, False, False]
+
+
+def test_scale_offset_and_useless_parts_do_not_matter():
+    expected = llrs(SCORES, LABELS)
+    np.testing.assert_allclose(llrs(SCORES * [1e-6, 1e6] + [1, 1e8], LABELS), expected, atol=1e-6)
+    np.testing.assert_allclose(llrs(np.column_stack([SCORES, SCORES, np.full(3000, 0.1)]), LABELS), expected, atol=1e-3)
+    np.testing.assert_allclose(llrs(np.full((3000, 1), 0.1), LABELS), 0, atol=1e-9)
+
+
+def test_durations_are_used_only_when_asked_for():
+    seconds = RANDOM.uniform(2, 60, (3000, 2))
+    evidence = Evidence(SCORES[:, :1] + np.log(seconds[:, 1:]), seconds)
+    assert len(Logistic().fit(evidence, LABELS, Cost())["weights"]) == 1
+    fuser = Logistic(durations=True)
+    weights = fuser.describe(fuser.fit(evidence, LABELS, Cost()), ["a"])["weights"]
+    assert weights == pytest.approx({"a": 2, "log enrolment seconds": 0, "log test seconds": -2}, abs=0.3)
+    with pytest.raises(InputError, match="seconds of speech"):
+        fuser.fit(Evidence(SCORES), LABELS, Cost())
+
+
+def test_one_class_is_refused():
+    with pytest.raises(InputError, match="500 target and 0 non-target"):
+        llrs(SCORES[:500], LABELS[:500])
