@@ -1,0 +1,202 @@
+import hashlib
+import io
+import os
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+from evalkit.audio import Source, probe
+from evalkit.errors import InputError
+from tests.audio.files import noise, read, sphere, tone, wav
+
+
+def encoded(samples, kind, subtype, rate=8000):
+    soundfile.write(file := io.BytesIO(), samples, rate, format=kind, subtype=subtype)
+    return file.getvalue()
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="audio.raw"):  # a name that misleads
+        (tmp_path / name).write_bytes(content)
+        return tmp_path / name
+
+    return write
+
+
+LOSSLESS = [
+    *[("WAV", subtype) for subtype in ("PCM_16", "PCM_24", "PCM_32", "FLOAT", "DOUBLE")],
+    *[("WAVEX", "PCM_16"), ("WAVEX", "PCM_24"), ("FLAC", "PCM_16"), ("FLAC", "PCM_24")],
+    *[("NIST", "PCM_16"), ("NIST", "PCM_24")],
+]
+
+
+@pytest.mark.parametrize(("kind", "subtype"), LOSSLESS)
+def test_every_width_is_on_the_scale_of_16_bits(save, kind, subtype):
+    expected = noise(4000)[:, 0] / np.float32(32768)
+    path = save(encoded(expected, kind, subtype))
+    audio = read(path)
+    assert (audio.sample_rate, audio.samples.dtype, audio.samples.flags.c_contiguous) == (8000, np.float32, True)
+    np.testing.assert_array_equal(audio.samples, expected)
+    np.testing.assert_array_equal(read(path, start=0.1, end=0.25).samples, expected[800:2000])
+
+
+@pytest.mark.parametrize(("kind", "subtype"), [("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", None), ("WAV", "PCM_U8")])
+def test_lossy_formats_keep_a_tone_and_segments_match_the_whole(save, kind, subtype):
+    path = save(encoded(tone(8000), kind, subtype))
+    whole = read(path).samples
+    assert np.corrcoef(whole, tone(8000))[0, 1] > 0.99
+    np.testing.assert_array_equal(read(path, start=0.5, end=0.75).samples, whole[4000:6000])
+
+
+@pytest.mark.parametrize("coding", ["ulaw", "alaw"])
+def test_all_g711_codes_agree_with_libsndfile_in_each_container(save, coding):
+    codes = bytes(range(256))
+    expected, _ = soundfile.read(
+        io.BytesIO(codes), dtype="float32", format="RAW", subtype=coding, samplerate=8000, channels=1
+    )
+    in_sphere = sphere(codes, sample_count=256, sample_coding=coding, sample_n_bytes=1)
+    in_wav = encoded(np.zeros(256), "WAV", coding)[:-256] + codes
+    for content, raw in [(codes, f"{coding}:8000"), (in_sphere, None), (in_wav, None), (in_wav, "pcm16:16000")]:
+        np.testing.assert_array_equal(read(save(content), raw=raw).samples, expected)
+
+
+def test_gsm_is_trimmed_to_its_fact_count(save):
+    path = save(encoded(tone(8000)[:1000], "WAV", "GSM610"), "gsm.wav")
+    padded, _ = soundfile.read(path, dtype="float32")
+    assert len(padded) > 1000
+    np.testing.assert_array_equal(read(path).samples, padded[:1000])
+    np.testing.assert_array_equal(read(path, start=0.1).samples, padded[800:1000])
+    assert probe(Source(str(path))).seconds == 0.125
+
+
+def test_a_long_big_endian_sphere_header_and_trailing_bytes(save):
+    samples = noise(100)
+    content = sphere(samples.astype(">i2").tobytes() + b"junk", 2048, sample_count=100, sample_byte_format="10")
+    np.testing.assert_array_equal(read(save(content, "named.wav")).samples * 32768, samples[:, 0])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"before": b"LIST\3\0\0\0abc\0", "after": b"LIST\4\0\0\0abcd"},
+        *({"declared": size} for size in (0, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000)),
+    ],
+)
+def test_wav_with_other_chunks_or_written_to_a_pipe(save, options):
+    samples = noise(100)
+    np.testing.assert_array_equal(read(save(wav(samples.tobytes(), **options))).samples * 32768, samples[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "subtype"), [*LOSSLESS, ("WAV", "GSM610"), ("WAV", "ULAW"), ("NIST", "ULAW"), ("MP3", None)]
+)
+def test_a_file_cut_short_is_refused(save, kind, subtype):
+    content = encoded(noise(16000), kind, subtype)
+    with pytest.raises(InputError, match=r"audio\.raw: .*cut short"):
+        read(save(content[: len(content) * 3 // 4]))
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b"not audio at all" * 10, "raw = "),
+        (wav(b"\0\0", rate=0), "sample rate of 0 Hz"),
+        (wav(b"\0\0", rate=4_000_000_000), "sample rate"),
+        (wav(b"\0\0", channels=0), "0 channels"),
+        (sphere(b"", sample_count=10**17), "cut short"),
+        (sphere(b"ajkg", sample_count=10**12, sample_coding="pcm,embedded-shorten-v2.00"), "limit is 12 hours"),
+        (sphere(b"\0\0", sample_count=1, sample_coding="pcm,embedded-wavpack-1.0"), "not supported"),
+        (sphere(b"\0\0", sample_count=-1), "sample_count"),
+        (sphere(b"\0\0", sample_count=1, sample_byte_format="1"), "sample_byte_format"),
+        (encoded([0, np.nan], "WAV", "FLOAT"), "NaN"),
+        (encoded([0, -np.inf], "WAV", "FLOAT"), "infinite"),
+        (encoded([0.0, -9000.0], "WAV", "FLOAT"), "reach 9000"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_bad_content_is_refused_with_its_cause(save, content, cause):
+    with pytest.raises(InputError, match=rf"audio\.raw: .*{cause}"):
+        read(save(content))
+
+
+def test_slight_overshoot_is_clipped(save):
+    assert read(save(encoded([1.5, -1.25, 0.5], "WAV", "FLOAT"))).samples.tolist() == [1, -1, 0.5]
+
+
+def test_the_length_limit_is_checked_before_reading(save):
+    os.truncate(path := save(b"\0"), 12 * 3600 * 8000 + 1)  # sparse
+    with pytest.raises(InputError, match="limit is 12 hours"):
+        probe(Source(str(path), raw="alaw:8000"))
+
+
+@pytest.mark.parametrize(("raw", "cause"), [("alow:8000", "Did you mean 'alaw'"), ("alaw", "needs a sample rate")])
+def test_a_bad_raw_declaration(save, raw, cause):
+    with pytest.raises(InputError, match=cause):
+        read(save(b"abc"), raw=raw)
+
+
+@pytest.mark.parametrize(("kind", "subtype"), [("WAV", "PCM_16"), ("WAV", "GSM610"), ("WAVEX", "ULAW"), ("NIST", None)])
+def test_fuzzed_headers_give_audio_or_a_message(save, kind, subtype):
+    rng = np.random.default_rng(0)
+    original = np.frombuffer(encoded(noise(700), kind, subtype), np.uint8)
+    alphabet, reach = (list(b"0123456789 -\n,\xff"), 170) if kind == "NIST" else ([0, 1, 2, 8, 127, 128, 255], 80)
+    refused = 0
+    for _ in range(400):
+        content = original.copy()
+        content[rng.integers(reach, size=2)] = rng.choice(alphabet, 2)
+        try:
+            samples = read(save(content[: rng.integers(reach) if rng.random() < 0.1 else None].tobytes())).samples
+        except InputError:
+            refused += 1
+        else:
+            assert len(samples) <= 2000 and np.all(np.abs(samples) <= 1)
+    assert 0 < refused < 400
+
+
+def test_sphere_samples_equal_their_wav_twins(shared):
+    files = sorted((shared / "samples/sphere").glob("*/*.sph"))
+    assert len(files) == 10
+    for path in files:
+        twin, rate = soundfile.read(path.with_name(path.stem.removesuffix("_shn") + ".wav"), always_2d=True)
+        audio = read(path, channel=twin.shape[1] - 1)
+        assert audio.sample_rate == rate
+        np.testing.assert_array_equal(audio.samples, twin[:, -1], path.name)
+
+
+def test_sphere_named_wav(shared):
+    samples = (read(shared / "samples/sphere/speech-tools/ch_wave.wav").samples * 32768).astype("<i2")
+    assert hashlib.md5(samples.tobytes()).hexdigest() == "e3b7ae19a9ae44b1e22acac7787cadfc"
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "length"),
+    [
+        ("lhotse/stereo.mp3", 8000, 8000),
+        ("lhotse/stereo.opus", 8000, 8043),
+        ("lhotse/mono_c0.opus", 8000, 4043),
+        ("pydub/format_test.m4a", 44100, 425_984),
+    ],
+)
+def test_compressed_samples(shared, name, rate, length):
+    path = shared / "samples/audio" / name
+    audio = read(path, channel=0)
+    assert (audio.sample_rate, len(audio.samples)) == (rate, length)
+    assert audio.samples.std() > 0.001
+    assert probe(Source(str(path))).seconds == pytest.approx(length / rate)
+
+
+@pytest.mark.parametrize("name", ["sphere/sph2pipe-vectors/123_1ulaw_shn.sph", "audio/pydub/format_test.m4a"])
+def test_compressed_samples_cut_short(shared, save, name):
+    content = (shared / "samples" / name).read_bytes()
+    with pytest.raises(InputError, match="cut short"):
+        read(save(content[: len(content) // 2]))
+
+
+def test_m4a_without_its_extra(save, monkeypatch):
+    monkeypatch.setitem(sys.modules, "av", None)
+    with pytest.raises(InputError, match=r"audio\.raw: .*pip install \"\.\[av\]\""):
+        read(save(b"\0\0\0\x20ftypM4A " + bytes(50)))
