@@ -1,0 +1,106 @@
+"""Embeddings that another tool computed."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from evalkit.components import Array, Batch, VectorBackend
+from evalkit.errors import InputError, first_few
+from evalkit.tables import read_lines
+
+from . import kaldi
+from .arrays import finite_floats, load_npy, numpy_errors, opening
+
+Place: TypeAlias = Array | Path | tuple[Path, str]  # the vector itself, a .npy file, or an archive and suffix
+
+
+class StoredVectors(VectorBackend):
+    """Looks each recording's embedding up by its id, and reads no audio. An enrolment is the mean of its recordings."""
+
+    name: ClassVar[str] = "stored-vectors"
+    uses_frames: ClassVar[bool] = False
+
+    path: Path
+    """A .npz file, a .npy matrix, a folder of ID.npy files, or a Kaldi .scp or .ark file."""
+    ids: Path | None = None
+    """For a .npy matrix: a text file with each row's recording id, one a line."""
+
+    def files(self) -> Sequence[Path]:
+        if self.path.is_dir():
+            return sorted(self.path.rglob("*.npy"))
+        if self.path.suffix.lower() == ".scp":
+            return [self.path, *sorted({archive for _, (archive, _) in kaldi.index_script(self.path)})]
+        return super().files()
+
+    def embed_batch(self, batch: Batch) -> Array:
+        if missing := [name for names in batch.recordings for name in names if name not in self._places]:
+            raise InputError(
+                f"{self.path}: there is no vector for {first_few(dict.fromkeys(missing))}. Its ids, such as "
+                f"{first_few(islice(self._places, 3))}, must be those of the protocol's recordings."
+            )
+        return np.stack([np.mean([self._checked(name) for name in names], axis=0) for names in batch.recordings])
+
+    def _checked(self, name: str) -> Array:
+        vector = self._read(name)
+        first, size = self._first
+        if len(vector) != size:
+            raise InputError(f"{self.path}: the vector of {name} has {len(vector)} values, and that of {first} {size}.")
+        return vector
+
+    def _read(self, name: str) -> Array:
+        place = self._places[name]
+        if isinstance(place, tuple):
+            place = kaldi.read_object(*place)
+        elif isinstance(place, Path):
+            place = load_npy(place)
+        if place.size == 0 or place.size != max(place.shape, default=0):
+            raise InputError(f"{self.path}: {name} has the shape {place.shape}, where one vector is needed.")
+        return finite_floats(place.ravel(), f"{self.path}: {name}")
+
+    @cached_property
+    def _first(self) -> tuple[str, int]:
+        name = next(iter(self._places))
+        return name, len(self._read(name))
+
+    @cached_property
+    def _places(self) -> dict[str, Place]:
+        places: dict[str, Place] = {}
+        for written, place in self._entries():
+            name = unicodedata.normalize("NFC", written)  # as in the protocol's lists
+            if places.setdefault(name, place) is not place:
+                raise InputError(f"{self.path}: {name} has more than one vector. Keep one.")
+        if not places:
+            raise InputError(f"{self.path}: there are no vectors in it.")
+        return places
+
+    def _entries(self) -> Iterable[tuple[str, Place]]:
+        if self.path.is_dir():
+            return [(file.relative_to(self.path).as_posix().removesuffix(".npy"), file) for file in self.files()]
+        head = opening(self.path, 6)
+        if head == np.lib.format.MAGIC_PREFIX:
+            if self.ids is None:
+                raise InputError(f"{self.path}: a .npy matrix needs `ids`, a text file with each row's recording id.")
+            return self._rows(read_lines(self.ids).cells["text"].to_list(), load_npy(self.path))
+        if head.startswith((b"PK\3\4", b"PK\5\6")):
+            return self._npz()
+        if self.path.suffix.lower() == ".scp":
+            return kaldi.index_script(self.path)
+        return [(name, (self.path, suffix)) for name, suffix in kaldi.index_archive(self.path)]
+
+    def _npz(self) -> Iterable[tuple[str, Place]]:
+        """An array per id, or the two arrays `ids` and `vectors`."""
+        with numpy_errors(self.path), self.path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            arrays = {name: np.asarray(array) for name, array in archive.items()}
+            if "ids" in arrays and "vectors" in arrays:
+                return self._rows(arrays["ids"].astype(str).ravel().tolist(), arrays["vectors"])
+        return arrays.items()
+
+    def _rows(self, names: list[str], matrix: Array) -> Iterable[tuple[str, Place]]:
+        if matrix.ndim < 2 or len(matrix) != len(names):
+            raise InputError(f"{self.path}: {len(names):,} ids need a row each, but the shape is {matrix.shape}.")
+        return zip(names, np.asarray(matrix), strict=True)

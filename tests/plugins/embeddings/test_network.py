@@ -1,0 +1,96 @@
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+from evalkit.components import Batch
+from evalkit.errors import InputError
+from evalkit_plugins.embeddings import Fbank, Onnx, Waveform
+from tests.audio.files import tone
+
+
+def save_model(path, shape, weights, *, length=False, outputs=("embedding",), external=False):
+    """embedding = (maximum over time) @ weights, times the length if it is an input."""
+    time = shape.index("time")
+    inputs = [helper.make_tensor_value_info("x", TensorProto.FLOAT, shape)]
+    nodes = [
+        helper.make_node("ReduceMax", ["x"], ["peaks"], axes=[time], keepdims=int(len(shape) == 2)),
+        helper.make_node("MatMul", ["peaks", "weights"], ["product" if length else "embedding"]),
+    ]
+    if length:
+        inputs.append(helper.make_tensor_value_info("length", TensorProto.INT64, ["batch"]))
+        nodes.append(helper.make_node("Cast", ["length"], ["count"], to=TensorProto.FLOAT))
+        nodes.append(helper.make_node("Mul", ["product", "count"], ["embedding"]))
+    results = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+    graph = helper.make_graph(nodes, "tiny", inputs, results, [numpy_helper.from_array(np.float32(weights), "weights")])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    onnx.save(model, path, save_as_external_data=external, location="weights.bin", size_threshold=0)
+    return path
+
+
+WEIGHTS = [[1, 0, 1], [0, 1, 1]]
+FRAMES = np.float32([[1, 2], [3, 0], [5, 6]])
+
+
+@pytest.mark.parametrize("shape", [["batch", "time", 2], [1, 2, "time"]])
+def test_each_recording_is_embedded_alone_and_then_pooled(tmp_path, shape):
+    backend = Onnx(path=save_model(tmp_path / "m.onnx", shape, WEIGHTS))
+    batch = Batch(np.zeros(2, np.uint64), [["a", "silent", "b"], ["c"]], [[2, 0, 1], [3]], lambda _: FRAMES)
+    assert backend.enroll(batch)["vectors"].tolist() == [[4, 4, 8], [5, 6, 11]]
+
+
+@pytest.mark.parametrize("shape", [[1, "time"], [1, 1, "time"]])
+def test_a_waveform_model_with_a_length_input(tmp_path, shape):
+    backend = Onnx(path=save_model(tmp_path / "m.onnx", shape, [[1, -2]], length=True))
+    frames = Waveform(scale=2).extract(tone(16000, hertz=4000), 16000)
+    assert backend.embed(frames).tolist() == [16000, -32000]
+
+
+def test_weights_in_another_file_are_listed(tmp_path):
+    backend = Onnx(path=save_model(tmp_path / "m.onnx", [1, "time", 2], WEIGHTS, external=True))
+    assert backend.files() == [tmp_path / "m.onnx", tmp_path / "weights.bin"]
+    assert backend.embed(FRAMES).tolist() == [5, 6, 11]
+
+
+def test_one_of_several_outputs_must_be_chosen(tmp_path):
+    path = save_model(tmp_path / "m.onnx", [1, "time", 2], WEIGHTS, outputs=("peaks", "embedding"))
+    assert Onnx(path=path, output="peaks").embed(FRAMES).tolist() == [5, 6]
+    for output, message in [(None, "say which output.*peaks, embedding"), ("peak", "Did you mean 'peaks'")]:
+        with pytest.raises(InputError, match=message):
+            Onnx(path=path, output=output).embed(FRAMES)
+
+
+def test_wrong_features_and_wrong_files_are_named(tmp_path):
+    path = save_model(tmp_path / "m.onnx", [1, "time", 2], WEIGHTS)
+    with pytest.raises(InputError, match=r"m\.onnx: the model failed on 0 \(4 frames of 5\)"):
+        Onnx(path=path).enroll(Batch.of([np.ones((4, 5))]))
+    path.write_text("version https://git-lfs")
+    with pytest.raises(InputError, match=r"m\.onnx: not an ONNX model"):
+        Onnx(path=path).embed(FRAMES)
+
+
+def test_fbank_follows_kaldis_definition():
+    samples = np.random.default_rng(0).uniform(-0.3, 0.3, 24000).astype(np.float32)
+    windows = np.lib.stride_tricks.sliding_window_view(samples * 32768.0, 400)[::160].astype(np.float64)
+    windows = windows - windows.mean(axis=1, keepdims=True)
+    windows = (windows - 0.97 * np.column_stack([windows[:, 0], windows[:, :-1]])) * np.hamming(400)
+    mels = np.log1p(np.fft.rfftfreq(512, 1 / 16000) / 700)
+    edges = np.linspace(np.log1p(20 / 700), mels[-1], 42)
+    filters = np.maximum(1 - np.abs(mels[:, None] - edges[1:-1]) / (edges[1] - edges[0]), 0)
+    expected = np.log(np.abs(np.fft.rfft(windows, 512)) ** 2 @ filters)
+    for subtract_mean in (False, True):
+        found = Fbank(bins=40, window="hamming", subtract_mean=subtract_mean).extract(samples, 16000)
+        np.testing.assert_allclose(found, expected - subtract_mean * expected.mean(axis=0), atol=1e-3)
+
+
+@pytest.mark.parametrize("features", [Waveform(), Fbank(), Fbank(rate=8000)])
+def test_silence_and_scraps_give_no_frames(features):
+    rate = features.sample_rate(8000)
+    assert len(features.extract(tone(rate), rate)) == pytest.approx(features.frames_per_second, abs=2)
+    for samples in (np.zeros(rate, np.float32), np.full(rate, 0.1, np.float32), tone(rate, 0.01), tone(rate, 0)):
+        assert len(features.extract(samples, rate)) == 0
+
+
+def test_too_many_filters_are_refused():
+    with pytest.raises(InputError, match="128 filters are too narrow"):
+        Fbank(rate=8000, bins=128).extract(tone(8000), 8000)
