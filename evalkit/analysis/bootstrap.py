@@ -30,12 +30,12 @@ class Bootstrap:
     def __init__(self, trials: Trials, rows: Rows, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
         self.labels = np.ascontiguousarray(trials.labels[rows], np.bool_)
         first, second = (unit[rows] for unit in units.in_trials(trials))
-        present = np.zeros((2, max(units.of_model.max(), units.of_test.max()) + 1), bool)  # (label, unit)
+        present = np.zeros((2, units.numbers.max() + 1), bool)  # (label, unit)
         present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
         used, fewest = np.any(present, axis=0), present.sum(1).min()
         count, random = int(used.sum()), np.random.default_rng([*seed, 0])
         if fewest >= FEWEST_UNITS:
-            self.what = f"{count:,} {units.noun}"
+            self.what = units.describe(count, int(present[1].sum()))
             row_of = np.zeros(used.shape, np.uint16)
             row_of[used] = _deal(count, random)
             self.first, self.second = row_of[first], row_of[second]

@@ -18,16 +18,16 @@ log = logging.getLogger(__name__)
 Chosen = list[tuple[MetricInfo, Metric]]
 
 
-def choose_metrics(asked: Sequence[str]) -> Chosen:
-    """The metrics asked for, as NAME or NAME:OPTION=VALUE,..., and then the other installed ones.
+def parse_spec(spec: str) -> dict[str, str]:
+    """A component on the command line, NAME or NAME:OPTION=VALUE,..., as the table that a system file would have."""
+    name, _, settings = spec.partition(":")
+    return dict(setting.partition("=")[::2] for setting in settings.split(",") if setting) | {"use": name}
 
-    Those asked for are shown; if none is, the default ones are.
-    """
-    registry, metrics = installed(), {}
-    for spec in asked:
-        name, _, settings = spec.partition(":")
-        options = dict(setting.partition("=")[::2] for setting in settings.split(",") if setting)
-        metrics[spec] = registry.create(Metric, {**options, "use": name}, "metric")
+
+def choose_metrics(asked: Sequence[str]) -> Chosen:
+    """The metrics asked for, which are shown, then the other installed ones. If none is, the default ones show."""
+    registry = installed()
+    metrics = {spec: registry.create(Metric, parse_spec(spec), "metric") for spec in asked}
     for kind in registry.classes(Metric):
         if kind.name not in metrics and not any(option.is_required() for option in kind.model_fields.values()):
             metrics[kind.name] = kind()

@@ -1,6 +1,7 @@
 """Who speaks in each trial, as far as the lists tell: the units that the bootstrap draws."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -14,50 +15,62 @@ CONTRADICTIONS = 0.01
 
 @dataclass(frozen=True)
 class Units:
-    """A number for each model and test, in the order of their sorted ids. It depends on no list's order."""
-
-    of_model: Array
-    of_test: Array
-    noun: str
+    numbers: Array
+    """Of the models and then the tests, each in the order of their sorted ids, so that no list's order matters."""
+    source: Literal["stated", "ids", "labels", "none"]
 
     def in_trials(self, trials: Trials) -> tuple[Array, Array]:
         models, tests = trials.ranks
-        return self.of_model[models][trials.model_index], self.of_test[tests][trials.test_index]
+        return self.numbers[models][trials.model_index], self.numbers[len(models) + tests][trials.test_index]
+
+    def contradictions(self, trials: Trials) -> int:
+        """How many trials' labels disagree with these units as speakers."""
+        return int(np.count_nonzero(np.equal(*self.in_trials(trials)) != trials.labels))
+
+    def describe(self, count: int, with_targets: int) -> str:
+        if self.source == "labels":
+            rest = f" and {count - with_targets:,} recordings in no target trial" if count > with_targets else ""
+            return f"{with_targets:,} speakers (inferred from the labels){rest}"
+        nouns = {"stated": "speakers", "ids": "speakers (named in the ids)", "none": "models and tests"}
+        return f"{count:,} {nouns[self.source]}"
 
 
 def find_units(trials: Trials) -> Units:
-    """The stated speakers. Where some are missing, a model and a test in a target trial are one speaker."""
-    models, tests = trials.ranks
-    sides = ((trials.model_speakers, models), (trials.test_speakers, tests))
-    stated = pl.concat(
+    """The stated speakers; else those that begin the ids; else those that target trials link; else no speakers."""
+    stated = _numbered(trials, trials.model_speakers, trials.test_speakers)
+    if stated.all():
+        return Units(stated, "stated")
+    prefixes = (ids.str.extract(r"^([^/\\_-]*)") for ids in (trials.models, trials.tests))
+    if not (units := Units(_numbered(trials, *prefixes), "ids")).contradictions(trials):
+        return units
+    units = Units(_link(trials, stated), "labels")
+    if units.contradictions(trials) <= CONTRADICTIONS * np.count_nonzero(~trials.labels):
+        return units
+    return Units(np.arange(len(stated), dtype=np.int32), "none")
+
+
+def _numbered(trials: Trials, *speakers: pl.Series | None) -> Array:
+    """The models' and the tests' speakers as numbers, with 0 for unknown."""
+    ordered = pl.concat(
         pl.repeat(None, len(ranks), dtype=pl.String, eager=True)
         if names is None
         else names.cast(pl.String).gather(np.argsort(ranks))
-        for names, ranks in sides
+        for names, ranks in zip(speakers, trials.ranks, strict=True)
     )
-    speaker = stated.rank("dense").fill_null(0).to_numpy().astype(np.int32)  # 0 is unknown
-    if speaker.all():
-        return Units(speaker[: len(models)], speaker[len(models) :], "speakers")
-
-    model_nodes = models[trials.model_index[trials.labels]]
-    test_nodes = tests[trials.test_index[trials.labels]] + len(models)
-    linked = _link(speaker, model_nodes, test_nodes)
-    units = Units(linked[: len(models)], linked[len(models) :], "speakers inferred from the target trials")
-    first, second = units.in_trials(trials)
-    if np.count_nonzero((first == second) & ~trials.labels) <= CONTRADICTIONS * np.count_nonzero(~trials.labels):
-        return units
-    apart = np.arange(len(speaker), dtype=np.int32)
-    return Units(apart[: len(models)], apart[len(models) :], "models and tests")
+    return ordered.rank("dense").fill_null(0).to_numpy().astype(np.int32)
 
 
-def _link(speaker: Array, model_nodes: Array, test_nodes: Array) -> Array:
+def _link(trials: Trials, speaker: Array) -> Array:
     """Connected components of a graph whose nodes are the models, the tests, and then the stated speakers."""
     from scipy.sparse import coo_array, csgraph
 
+    models, tests = trials.ranks
+    model_nodes = models[trials.model_index[trials.labels]]
+    test_nodes = tests[trials.test_index[trials.labels]] + len(models)
     needed = (speaker[model_nodes] == 0) | (speaker[test_nodes] == 0)
     known = np.flatnonzero(speaker)
-    starts = np.concatenate([model_nodes[needed], known])
-    ends = np.concatenate([test_nodes[needed], len(speaker) + speaker[known]])
+    starts = np.concatenate([model_nodes[needed], known]).astype(np.int32)
+    ends = np.concatenate([test_nodes[needed], len(speaker) + speaker[known]]).astype(np.int32)
     nodes = len(speaker) + speaker.max() + 1
-    graph = coo_array((np.ones(len(starts), bool), (starts.astype(np.int32), ends.astype(np.int32))), (nodes, nodes))
+    graph = coo_array((np.ones(len(starts), bool), (starts, ends)), (nodes, nodes))
     return csgraph.connected_components(graph, directed=False)[1][: len(speaker)]

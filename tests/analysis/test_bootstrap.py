@@ -67,9 +67,16 @@ def test_single_trials_in_random_groups_give_the_binomial_interval():
 
 def test_speakers_are_inferred_from_target_trials():
     stated, inferred = row_of(trials_of()), row_of(trials_of(known=False))
-    assert (stated.resampled, inferred.resampled) == ("8 speakers", "8 speakers inferred from the target trials")
+    assert (stated.resampled, inferred.resampled) == ("8 speakers", "8 speakers (inferred from the labels)")
     assert inferred.intervals == stated.intervals
     assert row_of(replace(trials_of(), test_speakers=None)).intervals == stated.intervals
+
+
+def test_ids_name_the_speakers_only_if_every_label_agrees():
+    trials = trials_of(known=False)
+    paths = pl.Series([f"ms{number // 3}/{number}.wav" for number in range(24)])
+    assert row_of(replace(trials, tests=paths)).resampled == "8 speakers (named in the ids)"
+    assert "inferred" in row_of(replace(trials, tests=paths.reverse())).resampled
 
 
 def test_it_says_what_else_it_resampled():

@@ -1,0 +1,54 @@
+"""Score files as named systems."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from evalkit.analysis.trials import Scored
+from evalkit.errors import InputError
+from evalkit.scorefiles.columns import Columns
+from evalkit.scorefiles.joining import join
+from evalkit.scorefiles.reading import load_key, load_pair, load_scores, with_speakers
+
+ALL_TRIALS = "all"
+
+
+def read_scores(
+    paths: Sequence[Path],
+    key: Path | None = None,
+    *,
+    pairs: Sequence[tuple[Path, Path]] = (),
+    llr: bool = False,
+    speakers: Path | None = None,
+    score_column: str | None = None,
+    label_column: str | None = None,
+) -> list[Scored]:
+    """A system per file, and per pair of files of target and non-target scores, ready for `evaluate`."""
+    columns = Columns(score_column, label_column)
+    names = short_names([*paths, *(targets for targets, _ in pairs)])
+    shared = None if key is None else load_key(key)
+    if shared and speakers:
+        shared = replace(shared, trials=with_speakers(shared.trials, speakers))
+    scored = []
+    for name, source in zip(names, [*paths, *pairs], strict=True):
+        file = load_pair(*source, columns) if isinstance(source, tuple) else load_scores(source, columns)
+        if speakers and not shared:
+            file = replace(file, trials=with_speakers(file.trials, speakers))
+        scored.append(join(file, shared, name, ALL_TRIALS, llr))
+        del file  # before the next one is read
+    return scored
+
+
+def short_names(paths: Sequence[Path]) -> list[str]:
+    """Each file's name with no extension; where those clash, the parts of the paths that differ."""
+    whole = [Path(path).resolve() for path in paths]
+    if twice := [path for path, resolved in zip(paths, whole, strict=True) if whole.count(resolved) > 1]:
+        raise InputError(f"{twice[0]} is given twice. Give it once.")
+    given = [path if path.name not in ("", "..") else resolved for path, resolved in zip(paths, whole, strict=True)]
+    stems = [path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem for path in given]
+    common = set.intersection(*(set(path.parts) for path in whole)) if whole else set()
+    differing = ["/".join(part for part in path.parts if part not in common) for path in whole]
+    for names in (stems, [path.name for path in given], differing):
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return [str(path) for path in whole]
