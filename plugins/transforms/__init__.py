@@ -1,1 +1,19 @@
-"""To be filled."""
+"""Vector transforms, and the two scorers that work in the spaces that they make."""
+
+from evalkit.components import Scorer, Transform, hookimpl
+
+from .cosine import Cosine
+from .discriminant import Lda, Wccn
+from .nap import Nap
+from .plda import Plda
+from .scaling import BackgroundNorm, LengthNorm, RankNorm
+
+
+@hookimpl
+def register_transforms() -> list[type[Transform]]:
+    return [Nap, RankNorm, BackgroundNorm, Lda, Wccn, LengthNorm]
+
+
+@hookimpl
+def register_scorers() -> list[type[Scorer]]:
+    return [Cosine, Plda]

@@ -1,0 +1,111 @@
+"""EM for supervector = m + T w, with w ~ N(0, I), from zeroth- and first-order statistics.
+
+Everything is in units of the UBM's standard deviations. With counts n_c, centred sums f_c and loadings T_c for
+each component c, the posterior of w is Gaussian, with precision L = I + sum_c n_c T_c' T_c and mean L^-1 T' f.
+The objective, log p(f | T) - log p(f | T = 0) = (w' L w - log |L|) / 2, is what EM raises.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from evalkit.components import Array, Arrays, Batch
+from evalkit.kernels import packed
+
+BLOCK = 256
+"""Examples whose posterior precisions are in memory at once."""
+DAMPING = 1e-5
+"""The pull towards the old loadings in an update, relative to the data's. It keeps float32 Cholesky safe."""
+
+
+@dataclass(frozen=True)
+class Statistics:
+    counts: Array  # (examples, components)
+    sums: Array  # (examples, components, dimensions)
+
+    @classmethod
+    def of(cls, batch: Batch, ubm_state: Arrays) -> "Statistics":
+        sums = batch.statistics["sums"] / np.sqrt(ubm_state["variances"], dtype=np.float32)
+        return cls(np.asarray(batch.statistics["counts"], np.float32), np.asarray(sums, np.float32))
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __getitem__(self, rows: slice | Array) -> "Statistics":
+        return Statistics(self.counts[rows], self.sums[rows])
+
+    def without(self, offsets: Array) -> "Statistics":
+        """Centred on means that are moved by each example's offsets."""
+        return Statistics(self.counts, self.sums - self.counts[:, :, None] * offsets)
+
+
+class Subspace:
+    def __init__(self, loadings: Array) -> None:
+        self.loadings = np.ascontiguousarray(loadings, np.float32)  # (components, dimensions, rank)
+        self.rank = loadings.shape[2]
+        self._matrix = self.loadings.reshape(-1, self.rank)
+
+    @cached_property
+    def _grams(self) -> Array:
+        return packed.gram(self.loadings)
+
+    def offsets(self, factors: Array) -> Array:
+        """(examples, components, dimensions) T w."""
+        return (factors @ self._matrix.T).reshape(len(factors), *self.loadings.shape[:2])
+
+    def factors(self, statistics: Statistics) -> Array:
+        """(examples, rank) Posterior means."""
+        return np.concatenate([self._posterior(block)[0] for block in _blocks(statistics)])
+
+    def accumulate(self, statistics: Statistics) -> Arrays:
+        """The E step."""
+        totals: Arrays = {}
+        for block in _blocks(statistics):
+            for name, values in self._expectations(block).items():
+                totals[name] = np.add(totals[name], values, out=values) if name in totals else values
+        return totals
+
+    def updated(self, totals: Arrays) -> Array:
+        """The loadings after the M step, T_c = (sum f_c E[w]') (sum n_c E[w w'])^-1, and minimum divergence."""
+        diagonal = packed.diagonal(self.rank)
+        weighted = totals["weighted_moments"].astype(np.float32)
+        # A component that saw no frames keeps its loadings, and the objective still cannot fall.
+        damping = DAMPING * (weighted[:, diagonal].mean(axis=1, keepdims=True) + DAMPING)
+        weighted[:, diagonal] += damping
+        loadings = totals["products"].astype(np.float32).reshape(self.loadings.shape)
+        loadings += damping[:, :, None] * self.loadings
+        packed.solve(weighted, loadings)
+        # Minimum divergence: fit the factors' prior covariance too, then fold it into the loadings.
+        root = np.linalg.cholesky(packed.unpack(totals["moments"], self.rank) / totals["examples"])
+        return (loadings.reshape(-1, self.rank) @ root.astype(np.float32)).reshape(loadings.shape)
+
+    def _posterior(self, block: Statistics) -> tuple[Array, Array, Array]:
+        """Means, T' f, and the precisions' packed Cholesky factors."""
+        precisions = block.counts @ self._grams
+        precisions[:, packed.diagonal(self.rank)] += 1
+        projections = block.sums.reshape(len(block), -1) @ self._matrix
+        means = projections.copy()
+        packed.solve(precisions, means[:, None])
+        return means, projections, precisions
+
+    def _expectations(self, block: Statistics) -> Arrays:
+        means, projections, moments = self._posterior(block)
+        half_log_determinant = np.log(moments[:, packed.diagonal(self.rank)]).sum(dtype=np.float64)
+        packed.second_moments(moments, means)
+        return {
+            "examples": np.array(len(block)),
+            "objective": np.array((means * projections).sum(dtype=np.float64) / 2 - half_log_determinant),
+            "moments": moments.sum(axis=0),
+            "weighted_moments": block.counts.T @ moments,
+            "products": block.sums.reshape(len(block), -1).T @ means,
+        }
+
+
+def random_loadings(rng: np.random.Generator, shape: tuple[int, ...], rank: int) -> Array:
+    """A start for EM that gives each mean a prior deviation of a tenth of the UBM's."""
+    return rng.standard_normal((*shape, rank), np.float32) * np.float32(0.1 / np.sqrt(rank))
+
+
+def _blocks(statistics: Statistics) -> list[Statistics]:
+    return [statistics[start : start + BLOCK] for start in range(0, len(statistics), BLOCK)]
