@@ -1,0 +1,164 @@
+# cython: language_level=3, boundscheck=False, wraparound=False
+"""Bindings that release the GIL and trust their arguments. evalkit.kernels checks them first."""
+
+from libc.stddef cimport ptrdiff_t
+from libc.stdint cimport int32_t, uint8_t
+
+
+cdef extern from "kernels/kernels.h" nogil:
+    ctypedef struct Mixture:
+        int components, dims, terms
+        const float *weights
+        const float *centre
+        const float *means
+
+    ctypedef struct Speakers:
+        int terms, width
+        const float *changes
+        const ptrdiff_t *rows
+        ptrdiff_t count
+
+    ctypedef struct Statistics:
+        float *counts
+        float *sums
+        float *squares
+        double fit
+
+    ctypedef struct Analysis:
+        int length, hop, fft_size, filters, cepstra
+        float preemphasis
+        const float *window
+        const float *twiddles
+        const float *filterbank
+        const int32_t *spans
+        const float *dct
+
+    ctypedef struct Kernels:
+        const char *name
+        int frame_fits(const Mixture *, const float *, ptrdiff_t, float *, int32_t *) nogil
+        int statistics(const Mixture *, const float *, ptrdiff_t, float, Statistics *) nogil
+        int score_all(const Mixture *, const Speakers *, const float *, ptrdiff_t, double *) nogil
+        int score_top(const Mixture *, const Speakers *, const float *, ptrdiff_t, int, double *) nogil
+        int cepstra(const Analysis *, const float *, ptrdiff_t, float *, float *) nogil
+        int rasta(float *, ptrdiff_t, int, float) nogil
+        int deltas(const float *, ptrdiff_t, int, int, const uint8_t *, float *) nogil
+        int standardise(float *, ptrdiff_t, int, int) nogil
+        int warp(const float *, ptrdiff_t, int, int, const float *, float *) nogil
+
+    int usable_kernels(const Kernels **)
+
+
+cdef const Kernels *builds[3]
+cdef int build_count = usable_kernels(builds)
+cdef const Kernels *active = builds[0]
+
+
+def usable():
+    return [builds[index].name.decode() for index in range(build_count)]
+
+
+def in_use():
+    return active.name.decode()
+
+
+def use(name):
+    global active
+    active = builds[usable().index(name)]
+
+
+cdef int checked(int status) except -1 nogil:
+    if status:
+        with gil:
+            raise MemoryError("no room for a kernel's scratch memory")
+    return 0
+
+
+cdef class PackedMixture:
+    cdef Mixture mixture
+    cdef object arrays  # keeps the memory behind the pointers alive
+
+    def __init__(self, const float[:, ::1] weights, const float[::1] centre, const float[:, ::1] means):
+        self.arrays = weights, centre, means
+        self.mixture = Mixture(
+            weights.shape[0], centre.shape[0], weights.shape[1], &weights[0, 0], &centre[0], &means[0, 0]
+        )
+
+    def frame_fits(self, const float[:, ::1] frames, float[::1] fits, int32_t[::1] nearest):
+        """Writes fits and nearest."""
+        with nogil:
+            checked(active.frame_fits(&self.mixture, &frames[0, 0], frames.shape[0], &fits[0], &nearest[0]))
+
+    def statistics(
+        self, const float[:, ::1] frames, float threshold, float[::1] counts, float[:, ::1] sums, float[:, ::1] squares
+    ):
+        """Writes counts, sums and, unless it is None, squares. Returns the total fit."""
+        cdef Statistics out = Statistics(&counts[0], &sums[0, 0], NULL, 0)
+        if squares is not None:
+            out.squares = &squares[0, 0]
+        with nogil:
+            checked(active.statistics(&self.mixture, &frames[0, 0], frames.shape[0], threshold, &out))
+        return out.fit
+
+    def score(
+        self,
+        const float[:, ::1] frames,
+        const float[:, :, ::1] changes,
+        int terms,
+        const ptrdiff_t[::1] rows,
+        int top,
+        double[::1] totals,
+    ):
+        """Adds to totals. top = 0 uses every component."""
+        cdef Speakers speakers = Speakers(terms, changes.shape[2], &changes[0, 0, 0], &rows[0], rows.shape[0])
+        with nogil:
+            if top:
+                checked(active.score_top(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], top, &totals[0]))
+            else:
+                checked(active.score_all(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], &totals[0]))
+
+
+def cepstra(
+    const float[::1] samples,
+    int hop,
+    float preemphasis,
+    const float[::1] window,
+    const float[:, ::1] twiddles,
+    const float[:, ::1] filterbank,
+    const int32_t[:, ::1] spans,
+    const float[:, ::1] dct,
+    float[:, ::1] out,
+    float[::1] variances,
+):
+    """Writes out and variances."""
+    cdef Analysis analysis = Analysis(
+        window.shape[0], hop, 2 * twiddles.shape[0], dct.shape[1], dct.shape[0], preemphasis,
+        &window[0], &twiddles[0, 0], &filterbank[0, 0], &spans[0, 0], &dct[0, 0],
+    )
+    with nogil:
+        checked(active.cepstra(&analysis, &samples[0], out.shape[0], &out[0, 0], &variances[0]))
+
+
+def rasta(float[:, ::1] frames, float pole):
+    """In place."""
+    with nogil:
+        checked(active.rasta(&frames[0, 0], frames.shape[0], frames.shape[1], pole))
+
+
+def deltas(const float[:, ::1] frames, int order, const uint8_t[::1] keep, float[:, ::1] out):
+    """Writes out."""
+    with nogil:
+        checked(active.deltas(&frames[0, 0], frames.shape[0], frames.shape[1], order, &keep[0], &out[0, 0]))
+
+
+def standardise(float[:, ::1] frames, bint scale):
+    """In place."""
+    with nogil:
+        checked(active.standardise(&frames[0, 0], frames.shape[0], frames.shape[1], scale))
+
+
+def warp(const float[:, ::1] frames, const float[::1] quantiles, float[:, ::1] out):
+    """Writes out. The window is as long as quantiles."""
+    with nogil:
+        checked(
+            active.warp(&frames[0, 0], frames.shape[0], frames.shape[1], quantiles.shape[0], &quantiles[0], &out[0, 0])
+        )

@@ -1,0 +1,126 @@
+/* One test against many speaker models. The UBM's values are computed once, and each model adds only its change
+ * to them. Totals are sums over frames: of the natural-log likelihood ratio, or of the fall in squared distance. */
+
+#define SEGMENT 2048 /* frames whose top components are kept while the models pass over them */
+#define USUAL_TOP 5
+
+static int score_all(const Mixture *mixture, const Speakers *speakers, const float *frames, ptrdiff_t count,
+                     double *totals) {
+    int components = mixture->components, width = ROUND_UP(mixture->terms, LANES);
+    SCRATCH(float, rows, BLOCK * width);
+    SCRATCH(Lanes, columns, width);
+    SCRATCH(Lanes, base, components);
+    SCRATCH(Lanes, values, components);
+    for (ptrdiff_t t = 0; t < count; t += BLOCK) {
+        Lanes ubm_best, ubm_total, best, total, gain;
+        lift(mixture, frames + t * mixture->dims, count - t, mixture->terms, width, rows);
+        to_columns(rows, mixture->terms, width, columns);
+        mixture_values(mixture, columns, base, ubm_best);
+        sum_powers(base, components, ubm_best, NULL, ubm_total);
+        for (ptrdiff_t m = 0; m < speakers->count; m++) {
+            const float *change = speakers->changes + speakers->rows[m] * components * speakers->width;
+            if (is_codebook(mixture)) {
+                tile(change, components, speakers->terms, speakers->width, columns, base, NULL, best, NULL);
+                EACH_VECTOR(v) gain[v] = 2 * (best[v] - ubm_best[v]);
+            } else {
+                tile(change, components, speakers->terms, speakers->width, columns, base, values, best, NULL);
+                sum_powers(values, components, best, NULL, total);
+                EACH_VECTOR(v) gain[v] = (best[v] - ubm_best[v] + vlog2(total[v] / ubm_total[v])) * (float)LN2;
+            }
+            totals[m] += block_sum(gain, count - t);
+        }
+    }
+    return 0;
+}
+
+/* Each frame's `top` best components, best first, without a branch: a key is the distance below the best value,
+ * a positive float that orders as an integer does, with the component's number in its lowest bits. */
+INLINE void rank_components(Lanes *values, int components, int v, vec best, int top, ivec *keys) {
+    int32_t number_bits = (int32_t)(UINT32_MAX >> __builtin_clz((unsigned)components));
+    for (int k = 0; k < top; k++) keys[k] = INT32_MAX + (ivec){0};
+    for (int c = 0; c < components; c++) {
+        ivec key = ((ivec)(best - values[c][v]) & ~number_bits) | c;
+        PRAGMA(GCC unroll 5) for (int k = 0; k < top; k++) {
+            ivec worse = imax(keys[k], key);
+            keys[k] = imin(keys[k], key);
+            key = worse;
+        }
+    }
+    for (int k = 0; k < top; k++) keys[k] &= number_bits;
+}
+
+INLINE vec log2_sum_powers(const vec *values, int count) {
+    vec best = values[0], total = {0};
+    for (int k = 1; k < count; k++) best = vmax(best, values[k]);
+    for (int k = 0; k < count; k++) total += vexp2(values[k] - best);
+    return best + vlog2(total);
+}
+
+/* One model over a segment. `places` and `posteriors` (log2) have `top` entries for each vector of frames. */
+INLINE double model_gain(int vectors, const float *change, const float *rows, int width, ptrdiff_t count, int top,
+                         const ivec *places, const vec *posteriors, vec *values) {
+    vec gain = {0};
+    for (ptrdiff_t t = 0; t < count; t += LANES, places += top, posteriors += top, rows += LANES * width) {
+        for (int k = 0; k < top; k++) {
+            vec products[LANES];
+            UNROLL for (int i = 0; i < LANES; i++) {
+                const float *weights = change + ((const int32_t *)&places[k])[i], *row = rows + i * width;
+                products[i] = load(weights) * load(row);
+                for (int j = 1; j < vectors; j++) products[i] += load(weights + j * LANES) * load(row + j * LANES);
+            }
+            values[k] = posteriors[k] + row_sums(products);
+        }
+        gain += first_lanes(log2_sum_powers(values, top), count - t);
+    }
+    return lane_sum(gain) * LN2;
+}
+
+static int score_top(const Mixture *mixture, const Speakers *speakers, const float *frames, ptrdiff_t count, int top,
+                     double *totals) {
+    int components = mixture->components, width = ROUND_UP(mixture->terms, LANES);
+    int kept_width = ROUND_UP(speakers->terms, LANES), vectors = kept_width / LANES;
+    SCRATCH(float, rows, BLOCK * width);
+    SCRATCH(Lanes, columns, width);
+    SCRATCH(Lanes, values, components);
+    SCRATCH(float, kept_rows, SEGMENT * kept_width);
+    SCRATCH(ivec, places, SEGMENT / LANES * top);
+    SCRATCH(vec, posteriors, SEGMENT / LANES * top);
+    SCRATCH(vec, model_values, top);
+    for (ptrdiff_t start = 0; start < count; start += SEGMENT) {
+        ptrdiff_t length = MIN(SEGMENT, count - start);
+        for (ptrdiff_t t = 0; t < length; t += BLOCK) {
+            Lanes best;
+            lift(mixture, frames + (start + t) * mixture->dims, length - t, mixture->terms, width, rows);
+            to_columns(rows, mixture->terms, width, columns);
+            mixture_values(mixture, columns, values, best);
+            for (int i = 0; i < BLOCK; i++)
+                for (int k = 0; k < kept_width; k += LANES)
+                    store(kept_rows + (t + i) * kept_width + k, load(rows + i * width + k));
+            for (int v = 0; v < BLOCK_VECTORS; v++) {
+                ivec *place = places + (t / LANES + v) * top, in_registers[USUAL_TOP];
+                vec *posterior = posteriors + (t / LANES + v) * top;
+                if (top <= USUAL_TOP) {
+                    rank_components(values, components, v, best[v], USUAL_TOP, in_registers);
+                    UNROLL for (int k = 0; k < USUAL_TOP; k++)
+                        if (k < top) place[k] = in_registers[k];
+                } else
+                    rank_components(values, components, v, best[v], top, place);
+                for (int k = 0; k < top; k++) {
+                    for (int i = 0; i < LANES; i++) posterior[k][i] = values[place[k][i]][v][i] - best[v][i];
+                    place[k] *= speakers->width;
+                }
+                vec total = log2_sum_powers(posterior, top);
+                for (int k = 0; k < top; k++) posterior[k] -= total;
+            }
+        }
+        for (ptrdiff_t m = 0; m < speakers->count; m++) {
+            const float *change = speakers->changes + speakers->rows[m] * components * speakers->width;
+#define GAIN(vectors) \
+    model_gain(vectors, change, kept_rows, (vectors) * LANES, length, top, places, posteriors, model_values)
+            totals[m] += vectors == 2 ? GAIN(2) : vectors == 3 ? GAIN(3) : vectors == 4 ? GAIN(4)
+                       : vectors == 5 ? GAIN(5) : GAIN(vectors);
+#undef GAIN
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,17 @@
+"""Argument checks that the kernels' wrappers share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+
+def checked(values: ArrayLike, name: str, shape: tuple[int | None, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """A contiguous array of that type. None in the shape allows any size."""
+    array = np.asarray(values)
+    if array.size and not np.can_cast(array.dtype, dtype, "same_kind"):
+        raise TypeError(f"{name} must hold {np.dtype(dtype)} values, not {array.dtype}")
+    if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
+        wanted = ", ".join("any" if size is None else str(size) for size in shape)
+        raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
+    return np.require(array, dtype, "CA")

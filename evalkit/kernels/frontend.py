@@ -1,0 +1,89 @@
+"""Cepstral analysis, and filters and normalisers along time. Frames are (frames, dims); inputs are left unchanged."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evalkit import _kernels
+from evalkit.kernels.checks import checked
+
+Floats = NDArray[np.float32]
+
+
+class CepstralAnalysis:
+    """dct @ ln(filterbank @ |FFT(window x frame)|) for every whole frame, in one fused pass.
+
+    The filterbank is (filters, FFT size / 2 + 1), for an FFT size that is a power of two. Its outputs are floored
+    at 1e-7. Pre-emphasis stays inside each frame.
+    """
+
+    def __init__(self, window: ArrayLike, hop: int, filterbank: ArrayLike, dct: ArrayLike, preemphasis: float = 0):
+        window = checked(window, "window", (None,))
+        filterbank = checked(filterbank, "filterbank", (None, None))
+        dct = checked(dct, "dct", (None, len(filterbank)), np.float64)
+        half = filterbank.shape[1] - 1
+        if half < 2 or half & (half - 1) or not 2 <= len(window) <= 2 * half:
+            raise ValueError(f"{half + 1} bins do not fit a power-of-two FFT of a {len(window)}-sample window")
+        if hop < 1 or not dct.size:
+            raise ValueError("the hop, the number of filters and the number of cepstra must be at least 1")
+        angles = -np.pi * np.arange(half) / half
+        twiddles = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
+        used = filterbank != 0
+        spans = np.column_stack([used.argmax(axis=1), half + 1 - used[:, ::-1].argmax(axis=1)]).astype(np.int32)
+        self._length, self._hop, self._cepstra = len(window), hop, len(dct)
+        self._tables = (preemphasis, window, twiddles, filterbank, spans, (dct * np.log(2)).astype(np.float32))
+
+    def __call__(self, samples: ArrayLike) -> tuple[Floats, Floats]:
+        """The cepstra (frames, cepstra), and the variance of each frame's raw samples (divisor length - 1)."""
+        samples = checked(samples, "samples", (None,))
+        count = max(0, 1 + (len(samples) - self._length) // self._hop)
+        cepstra, variances = np.empty((count, self._cepstra), np.float32), np.empty(count, np.float32)
+        _kernels.cepstra(samples, self._hop, *self._tables, cepstra, variances)
+        return cepstra, variances
+
+
+def rasta(frames: ArrayLike, pole: float = 0.98) -> Floats:
+    """The filter (0.2 + 0.1 z^-1 - 0.1 z^-3 - 0.2 z^-4) / (1 - pole z^-1), started at steady state."""
+    out = checked(frames, "frames", (None, None)).copy()
+    if out.size:
+        _kernels.rasta(out, pole)
+    return out
+
+
+def deltas(frames: ArrayLike, order: int, keep: ArrayLike | None = None) -> Floats:
+    """Each frame followed by `order` derivatives (regression over 2 frames each way); then only those in `keep`."""
+    frames = checked(frames, "frames", (None, None))
+    keep = checked(np.ones(len(frames), bool) if keep is None else keep, "keep", (len(frames),), np.bool_)
+    if order < 0:
+        raise ValueError(f"order must be at least 0, not {order}")
+    out = np.empty((np.count_nonzero(keep), (order + 1) * frames.shape[1]), np.float32)
+    if out.size:
+        _kernels.deltas(frames, order, keep.view(np.uint8), out)
+    return out
+
+
+def standardise(frames: ArrayLike, scale: bool = True) -> Floats:
+    """Zero mean and, with `scale`, unit variance in each dimension."""
+    out = checked(frames, "frames", (None, None)).copy()
+    if out.size:
+        _kernels.standardise(out, scale)
+    return out
+
+
+def warp(frames: ArrayLike, window: int) -> Floats:
+    """Each value becomes the standard normal quantile of its rank in a sliding window (Pelecanos and Sridharan)."""
+    frames = checked(frames, "frames", (None, None))
+    if window < 1:
+        raise ValueError(f"window must be at least 1, not {window}")
+    out = np.empty_like(frames)
+    if out.size:
+        _kernels.warp(frames, _normal_quantiles(min(window, len(frames))), out)
+    return out
+
+
+@lru_cache(maxsize=1024)
+def _normal_quantiles(count: int) -> Floats:
+    from scipy.special import ndtri
+
+    return ndtri((np.arange(count) + 0.5) / count).astype(np.float32)
