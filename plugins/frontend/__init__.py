@@ -1,1 +1,10 @@
-"""To be filled."""
+"""Cepstral features."""
+
+from evalkit.components import FeatureExtractor, hookimpl
+
+from .mfcc import Mfcc
+
+
+@hookimpl
+def register_feature_extractors() -> list[type[FeatureExtractor]]:
+    return [Mfcc]

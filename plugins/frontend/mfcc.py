@@ -1,0 +1,112 @@
+"""Cepstra, RASTA, deltas, energy VAD and normalisation, in that order."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from evalkit import kernels
+from evalkit.components import Array, FeatureExtractor, Frames
+from evalkit.errors import InputError
+
+
+class Mfcc(FeatureExtractor):
+    """Cepstra of a triangular filter bank on the FFT magnitude, with deltas, an energy VAD and normalisation."""
+
+    name = "mfcc"
+
+    frame_ms: float = Field(30, ge=2, le=500)
+    """Length of the Hamming window."""
+    hop_ms: float = Field(15, ge=1, le=500)
+    """Step between frames."""
+    preemphasis: float = Field(0, ge=0, le=1)
+    """Share of the sample before that is taken from each sample."""
+    filters: int = Field(27, ge=2, le=512)
+    """Number of triangular filters."""
+    scale: Literal["mel", "linear"] = "mel"
+    """The frequency scale on which filters are evenly spaced."""
+    low_hz: float = Field(0, ge=0)
+    """Lower edge of the first filter."""
+    high_hz: float | None = Field(None, gt=0)
+    """Upper edge of the last filter; by default, half the sample rate."""
+    cepstra: int = Field(12, ge=1)
+    """Number of cepstra, from c1 on."""
+    c0: bool = False
+    """Also keep c0, before the others."""
+    rasta: bool = True
+    """RASTA-filter the cepstra."""
+    deltas: int = Field(2, ge=0, le=3)
+    """Number of derivatives appended: 1 for deltas, 2 for double deltas too."""
+    vad_range_db: float = Field(30, gt=0)
+    """Speech frames are within this of the loudest frame."""
+    vad_floor_db: float = -55
+    """Speech frames are louder than this; full scale is 0."""
+    normalize: Literal["cmvn", "mean", "warp", "warp-joined", "none"] = "cmvn"
+    """Applied to a recording's speech frames; "warp-joined" warps the recordings of one example together."""
+    warp_frames: int = Field(500, ge=2, le=100_000)
+    """Length of the warping window."""
+
+    @model_validator(mode="after")
+    def _fewer_cepstra_than_filters(self) -> Self:
+        if self.cepstra >= self.filters:
+            raise ValueError(f"{self.filters} filters give at most {self.filters - 1} cepstra, not {self.cepstra}")
+        return self
+
+    @property
+    def frames_per_second(self) -> float:
+        return 1000 / self.hop_ms
+
+    def sample_rate(self, protocol_rate: int) -> int:
+        _analysis(self, protocol_rate)
+        return protocol_rate
+
+    def extract(self, samples: Array, sample_rate: int) -> Frames:
+        cepstra, variances = _analysis(self, sample_rate)(samples)
+        if self.rasta:
+            cepstra = kernels.rasta(cepstra)
+        # 20 log10 of the deviation is 10 log10 of the variance, so the thresholds move instead of every frame.
+        threshold = max(variances.max(initial=0) * 10 ** (-self.vad_range_db / 10), 10 ** (self.vad_floor_db / 10))
+        frames = kernels.deltas(cepstra, self.deltas, keep=variances > threshold)
+        if self.normalize == "warp":
+            return kernels.warp(frames, self.warp_frames)
+        if self.normalize in ("cmvn", "mean"):
+            return kernels.standardise(frames, scale=self.normalize == "cmvn")
+        return frames
+
+    def join(self, parts: Sequence[Frames]) -> Frames:
+        frames = super().join(parts)
+        return kernels.warp(frames, self.warp_frames) if self.normalize == "warp-joined" else frames
+
+
+@lru_cache(maxsize=64)
+def _analysis(options: Mfcc, sample_rate: int) -> kernels.CepstralAnalysis:
+    length, hop = (round(ms * sample_rate / 1000) for ms in (options.frame_ms, options.hop_ms))
+    orders = np.arange(0 if options.c0 else 1, options.cepstra + 1)[:, None]
+    dct = np.cos(np.pi * orders * (np.arange(options.filters) + 0.5) / options.filters)
+    dct *= np.sqrt(np.where(orders, 2, 1) / options.filters)
+    filterbank = _filterbank(options, sample_rate, fft_size=1 << (length - 1).bit_length())
+    return kernels.CepstralAnalysis(np.hamming(length), hop, filterbank, dct, options.preemphasis)
+
+
+def _filterbank(options: Mfcc, sample_rate: int, fft_size: int) -> Array:
+    """(filters, bins) Triangles of height 1 whose corners are evenly spaced on the chosen scale."""
+    low, high = options.low_hz, options.high_hz or sample_rate / 2
+    if not low < high <= sample_rate / 2:
+        raise InputError(
+            f"the filters span {low:g} to {high:g} Hz, but audio at {sample_rate} Hz ends at {sample_rate / 2:g} Hz. "
+            "Keep low_hz below high_hz, and high_hz within that."
+        )
+    if options.scale == "mel":  # mel is proportional to ln(700 + Hz), up to a constant
+        corners = np.geomspace(700 + low, 700 + high, options.filters + 2) - 700
+    else:
+        corners = np.linspace(low, high, options.filters + 2)
+    hertz = np.fft.rfftfreq(fft_size, 1 / sample_rate)
+    filterbank = np.array([np.interp(hertz, corners[f : f + 3], [0, 1, 0]) for f in range(options.filters)])
+    if empty := np.count_nonzero(filterbank.max(axis=1) < 1e-6):
+        raise InputError(
+            f"{empty} of the {options.filters} filters fall between FFT bins, which are {hertz[1]:g} Hz apart. "
+            "Use fewer filters or longer frames."
+        )
+    return filterbank
