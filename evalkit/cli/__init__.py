@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from evalkit.cli import check, corpora, scores
+from evalkit.cli import check, corpora, inventory, run, scores
 from evalkit.errors import InputError, PluginError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (scores, corpora, check):
+for module in (run, inventory, scores, corpora, check):
     app.add_typer(module.commands)
 
 
@@ -41,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS):
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO):
             raise
         print(f"error: {error}. Finished steps are kept: mend this and run again.", file=sys.stderr)
         sys.exit(1)

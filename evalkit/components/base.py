@@ -48,7 +48,7 @@ class Trainable(Component):
     """
 
     roles: ClassVar[tuple[str, ...]] = ()
-    """The data roles that it trains on. A protocol may give each a set of its own."""
+    """The data roles that it trains on. A protocol may give each a set of its own; with none, it is the background."""
 
     _state: Arrays = PrivateAttr(default_factory=dict)
     _upstream: Mapping[str, Any] = PrivateAttr(default_factory=dict)
@@ -66,7 +66,8 @@ class Trainable(Component):
 
     def needs(self) -> Sequence[Need]:
         """How each role's recordings become examples. By default, one example per recording."""
-        return [Need(role) for role in self.roles]
+        learns = type(self).fit is not Trainable.fit or type(self).start is not Trainable.start
+        return [Need(role) for role in self.roles or ["background"] * learns]
 
     def resolve(self, data: Dataset) -> Self:
         """Replace "auto" options by what the data supports, and refuse numbers that it cannot support.

@@ -18,6 +18,7 @@ from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS, Specs
 from evalkit.errors import InputError, suggest
 
 DISTRIBUTION = "evalkit-speaker"
+IN_PYTHON = "registered in Python"
 C = TypeVar("C", bound=Component)
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,8 @@ class Entry:
     name: str
     item: Any  # a component class, or the path of a system or protocol
     origin: str
+    code: str | None = None
+    """A hash of a component's source, taken when it was loaded. None where there is no file to hash."""
 
 
 class Registry:
@@ -37,6 +40,7 @@ class Registry:
         self.entries: dict[tuple[str, str], Entry] = {}
         self.problems: list[str] = []
         self.plugin_files: list[Path] = []
+        self._source_digest = cache(source_digest)
 
     def load_installed(self) -> None:
         points = [
@@ -64,7 +68,7 @@ class Registry:
             if not self.add_plugin(module, str(path)):
                 for item in vars(module).values():
                     if _is_component(item) and item.__module__ == name:
-                        self._add(Entry(item.kind, item.name, item, str(path)))
+                        self._add(self._entry(item, str(path)))
         except Exception as error:
             raise InputError(f"{path}: the plugin failed to load: {error!r}") from error
         self.plugin_files.append(path)
@@ -80,7 +84,7 @@ class Registry:
                 for item in classes:
                     if not (_is_component(item) and issubclass(item, base)):
                         raise TypeError(f"{hook} gave {item!r}, not a subclass of {base.__name__} with a `name`")
-                    self._add(Entry(base.kind, item.name, item, origin))
+                    self._add(self._entry(item, origin))
         for hook, kind in FILE_HOOKS.items():
             for paths in getattr(manager.hook, hook)():
                 for path in map(Path, paths):
@@ -91,7 +95,8 @@ class Registry:
         """Add one class. Defining it again, as a rerun notebook cell does, replaces it."""
         if not _is_component(component):
             raise TypeError(f"{component!r} is not a component class with a `name`")
-        entry = Entry(component.kind, component.name, component, "registered in Python")
+        self._source_digest.cache_clear()
+        entry = self._entry(component, IN_PYTHON)
         if (old := self.entries.get((entry.kind, entry.name), entry)).origin != entry.origin:
             raise InputError(f"the {entry.kind} name '{entry.name}' is in use by {old.origin}. Choose another.")
         self.entries[entry.kind, entry.name] = entry
@@ -124,6 +129,14 @@ class Registry:
             f"'{name_or_path}' is neither a {kind} file nor a {kind}'s name. {self._hint(kind, str(name_or_path))}"
         )
 
+    def _entry(self, component: type[Component], origin: str) -> Entry:
+        ancestors = [cls for cls in component.__mro__ if issubclass(cls, Component)]
+        packages = sorted({cls.__module__.partition(".")[0] for cls in ancestors} - {"evalkit"})
+        digests = [self._source_digest(package) for package in packages]
+        # A class made inside a function also depends on that call's variables.
+        known = all(digests) and not any("<locals>" in cls.__qualname__ for cls in ancestors)
+        return Entry(component.kind, component.name, component, origin, " ".join(digests) if known else None)
+
     def _hint(self, kind: str, name: str) -> str:
         return " ".join([suggest(name, self.names(kind)), *(f"Note: {problem}." for problem in self.problems)])
 
@@ -137,6 +150,16 @@ class Registry:
     def _report(self, problem: str) -> None:
         self.problems.append(problem)
         log.warning("%s", problem)
+
+
+def source_digest(module_name: str) -> str:
+    """A hash of all the code of a module or package; empty for one with no file, such as a notebook."""
+    module = sys.modules.get(module_name)
+    files = [path for folder in getattr(module, "__path__", []) for path in sorted(Path(folder).rglob("*"))]
+    if not files and (file := getattr(module, "__file__", None)):
+        files = [Path(file)]
+    code = [path for path in files if path.suffix in (".py", ".so", ".pyd") and path.is_file()]
+    return xxhash.xxh3_128_hexdigest(b"\0".join(path.read_bytes() for path in code)) if code else ""
 
 
 def _is_component(item: object) -> bool:

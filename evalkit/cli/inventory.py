@@ -1,0 +1,122 @@
+"""Commands that show what is installed and what is stored."""
+
+import inspect
+import json
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from evalkit.cli.arguments import CacheFolder, PluginFiles, load_plugins
+from evalkit.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from evalkit.components.registry import Entry
+
+commands = typer.Typer()
+
+
+@commands.command()
+def plugins(plugin: PluginFiles = None) -> None:
+    """List every component, system and protocol, with its origin."""
+    from itertools import groupby
+
+    from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS
+
+    kinds = [*FILE_HOOKS.values(), *(base.kind for base in COMPONENT_HOOKS.values())]
+    entries = sorted(load_plugins(plugin).entries.values(), key=lambda entry: (kinds.index(entry.kind), entry.origin))
+    rows = [
+        (kind, ", ".join(entry.name for entry in group), origin)
+        for (kind, origin), group in groupby(entries, lambda entry: (entry.kind, entry.origin))
+    ]
+    _print_table(("Kind", "Names", "Origin"), rows)
+    print("`evalkit show NAME` prints a file, or a component's options.")
+
+
+@commands.command()
+def show(
+    name: Annotated[str, typer.Argument(help="A system, protocol or component; KIND:NAME where two share a name.")],
+    plugin: PluginFiles = None,
+) -> None:
+    """Print a system's or protocol's file, to copy, or a component's options."""
+    entries = load_plugins(plugin).entries.values()
+    found = [entry for entry in entries if name in (entry.name, f"{entry.kind}:{entry.name}")]
+    if not found:
+        raise InputError(f"nothing is called '{name}'. {suggest(name, {entry.name for entry in entries})}")
+    if files := [entry for entry in found if isinstance(entry.item, Path)]:
+        print(files[0].item.read_text(encoding="utf-8"), end="")
+        for other in found:
+            if other is not files[0]:
+                typer.echo(f"For the {other.kind} of that name: evalkit show {other.kind}:{other.name}", err=True)
+        return
+    for entry in found:
+        print(f"{entry.name} ({entry.kind}, from {entry.origin})\n{summary(entry)}")
+        if rows := option_rows(entry):
+            _print_table(("Option", "Default", "Meaning"), rows)
+
+
+def summary(entry: "Entry") -> str:
+    return inspect.cleandoc(entry.item.__doc__ or "")
+
+
+def option_rows(entry: "Entry") -> list[tuple[str, str, str]]:
+    """Each option's name, default (as a system file writes it) and meaning, with its choices."""
+    from typing import Literal, get_args, get_origin
+
+    rows = []
+    for option, field in entry.item.model_fields.items():
+        default = "required" if field.is_required() else field.get_default(call_default_factory=True)
+        shown = default if field.is_required() else "none" if default is None else json.dumps(default, default=str)
+        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        one_of = f" One of {', '.join(map(json.dumps, choices))}." if choices else ""
+        rows.append((field.alias or option, shown, " ".join((field.description or "").split()) + one_of))
+    return rows
+
+
+@commands.command()
+def cache(
+    prune: Annotated[bool, typer.Option("--prune", help="Remove entries, but none that a run is using.")] = False,
+    keep: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Prune only down to this size, such as 20GB.")
+    ] = None,
+    cache: CacheFolder = None,
+) -> None:
+    """Show the size of the cache, or prune it, least recently used entries first."""
+    from collections import Counter
+
+    from rich.filesize import decimal
+
+    from evalkit.engine.cache import Cache
+
+    store = Cache(cache)
+    if prune or keep:
+        print(f"Freed {decimal(store.prune(_bytes(keep or '0')))}.")
+    files, sizes = Counter[str](), Counter[str]()
+    for path, status in store.files():
+        for kind in (path.parts[-3], "total"):
+            files[kind] += 1
+            sizes[kind] += status.st_size
+    print(f"{store.folder}{'' if files else ' is empty.'}")
+    if files:
+        kinds = sorted(files, key=lambda kind: (kind == "total", -sizes[kind]))
+        _print_table(("Step", "Files", "Size"), [(kind, f"{files[kind]:,}", decimal(sizes[kind])) for kind in kinds])
+
+
+def _bytes(size: str) -> float:
+    if not (match := re.fullmatch(r"(\d+\.?\d*) *([KMGT]?)B?", size.strip().upper())) or (
+        match[1] != "0" and not match[2]
+    ):
+        raise InputError(f"--keep {size}: give a size with its unit, such as 500MB or 20GB.")
+    return float(match[1]) * 1000 ** " KMGT".index(match[2] or " ")
+
+
+def _print_table(headings: tuple[str, ...], rows: list[tuple[str, str, str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, emoji=False, highlight=False).print(table)

@@ -1,0 +1,54 @@
+"""Progress on standard error: bars with the time left on a terminal, plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import Progress as Bars
+
+from evalkit.engine.executor import Advance, Progress
+from evalkit.report.text import printable
+
+LINE_SECONDS = 15
+
+
+@contextmanager
+def showing_progress() -> Iterator[Progress]:
+    console = Console(stderr=True)
+    if not console.is_interactive:
+        yield _lines
+        return
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with Bars(*columns, console=console, transient=True, redirect_stdout=False) as bars:
+
+        @contextmanager
+        def bar(label: str, total: int) -> Iterator[Advance]:
+            task, started = bars.add_task(printable(label), total=total), time.monotonic()
+            try:
+                yield lambda: bars.advance(task)
+            finally:
+                bars.remove_task(task)
+            if (seconds := time.monotonic() - started) >= 1:
+                console.print(f"{printable(label)}: {seconds:.1f} s", style="dim", markup=False, highlight=False)
+
+        yield bar
+
+
+@contextmanager
+def _lines(label: str, total: int) -> Iterator[Advance]:
+    started = shown = time.monotonic()
+    done, label = 0, printable(label)
+
+    def advance() -> None:
+        nonlocal done, shown
+        done += 1
+        if time.monotonic() - shown > LINE_SECONDS:
+            shown = time.monotonic()
+            left = (shown - started) * (total - done) / done
+            print(f"{label}: {done / total:.0%}, about {left:.0f} s left", file=sys.stderr)
+
+    yield advance
+    print(f"{label}: {time.monotonic() - started:.1f} s", file=sys.stderr)

@@ -1,0 +1,121 @@
+"""Feature frames on disk, many recordings to a file: their float32 frames, then an index, then a trailer.
+
+Frames are read one recording at a time, so memory does not grow with the corpus.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import xxhash
+
+from evalkit.components import Array, FeatureExtractor, Frames
+from evalkit.engine.cache import SUFFIX, LostEntry, lose, publish, touch
+from evalkit.engine.executor import stop_if_cancelled
+
+INDEX = np.dtype(
+    [
+        ("key", "S32"),  # of the recording's content
+        ("pack", "<u8"),
+        ("offset", "<i8"),
+        ("frames", "<i8"),
+        ("dims", "<i4"),
+        ("sample_rate", "<i4"),  # the file's own; 0 for stored features
+        ("checksum", "<u8"),
+    ]
+)
+TRAILER = np.dtype([("rows", "<u8"), ("checksum", "<u8")])
+
+
+def pack_path(folder: Path, pack: int) -> Path:
+    return folder / f"{pack:016x}{SUFFIX}"
+
+
+class PackWriter:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._rows: list[tuple[object, ...]] = []
+
+    def add(self, key: bytes, frames: Frames, sample_rate: int) -> None:
+        data = frames.reshape(-1).view(np.uint8).data
+        self._rows.append((key, 0, self._file.tell(), *frames.shape, sample_rate, xxhash.xxh3_64_intdigest(data)))
+        self._file.write(data)
+
+    def finish(self) -> Array:
+        """Publish the pack, under a name that its content decides. Returns its index."""
+        index = np.array(self._rows, INDEX)
+        if len(index):
+            index["pack"] = pack = xxhash.xxh3_64_intdigest(index.tobytes())
+            trailer = np.array((len(index), xxhash.xxh3_64_intdigest(index.tobytes())), TRAILER)
+            self._file.write(index.tobytes() + trailer.tobytes())
+            publish(self._file, pack_path(Path(self._file.name).parent, pack))
+        return index
+
+
+def read_indexes(folder: Path) -> Array:
+    """The index rows of every sound pack in the folder."""
+    indexes = [np.empty(0, INDEX)]
+    for path in sorted(folder.glob(f"{'?' * 16}{SUFFIX}")):
+        with suppress(LostEntry, FileNotFoundError):
+            indexes.append(_read_index(path))
+    return np.concatenate(indexes)
+
+
+def _read_index(path: Path) -> Array:
+    with path.open("rb") as file:
+        end = file.seek(0, os.SEEK_END) - TRAILER.itemsize
+        file.seek(max(end, 0))
+        rows, checksum = np.frombuffer(file.read(), TRAILER)[0].item() if end > 0 else (1, 0)
+        if rows * INDEX.itemsize > end:
+            raise lose(path)
+        file.seek(end - rows * INDEX.itemsize)
+        data = file.read(rows * INDEX.itemsize)
+    if xxhash.xxh3_64_intdigest(data) != checksum:
+        raise lose(path)
+    return np.frombuffer(data, INDEX)
+
+
+def keep_usable(folder: Path, index: Array, verify: bool) -> Array:
+    """Mark the rows' packs as in use, and leave out the rows of those that are gone or, with `verify`, damaged."""
+    for row in index if verify else ():
+        with suppress(LostEntry):
+            read_frames(folder, row)
+    present = [pack for pack in np.unique(index["pack"]) if touch(pack_path(folder, int(pack)))]
+    return index[np.isin(index["pack"], np.array(present, np.uint64))]
+
+
+def read_frames(folder: Path, row: np.void) -> Frames:
+    _, pack, offset, count, dims, _, checksum = row.item()
+    path, frames = pack_path(folder, pack), np.empty((count, dims), np.float32)
+    data = frames.reshape(-1).view(np.uint8).data
+    try:
+        with path.open("rb") as file:
+            file.seek(offset)
+            whole = file.readinto(data) == frames.nbytes
+    except FileNotFoundError:
+        raise lose(path) from None
+    if not whole or xxhash.xxh3_64_intdigest(data) != checksum:
+        raise lose(path)
+    return frames
+
+
+@dataclass(frozen=True)
+class ExampleReader:
+    """Reads the frames of a batch's examples. Example e is made of parts[starts[e] : starts[e + 1]]."""
+
+    extractor: FeatureExtractor
+    folders: Sequence[Path]  # by copy
+    parts: Array
+    starts: Array
+
+    def __call__(self, example: int) -> Frames:
+        stop_if_cancelled()
+        pieces = [
+            read_frames(self.folders[part["copy"]], part["stored"])[part["first"] : part["first"] + part["count"]]
+            for part in self.parts[self.starts[example] : self.starts[example + 1]]
+        ]
+        return np.ascontiguousarray(self.extractor.join(pieces), np.float32)

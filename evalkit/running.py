@@ -1,0 +1,109 @@
+"""`evalkit.run`: from a protocol and systems to results."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from evalkit import kernels
+from evalkit.analysis import Results, check_request, evaluate
+from evalkit.components.registry import installed
+from evalkit.engine.cache import Cache
+from evalkit.engine.executor import Progress, silent
+from evalkit.engine.keys import versions
+from evalkit.engine.plan import Plan, make_variants
+from evalkit.engine.runner import Machinery, Runner
+from evalkit.errors import InputError
+from evalkit.protocol import load_protocol
+from evalkit.system import SystemFile, SystemSource
+
+
+def run(
+    protocol: str | Path,
+    systems: SystemSource | Sequence[SystemSource],
+    *,
+    out: str | Path | None = None,
+    conditions: Sequence[str] = (),
+    data: Mapping[str, str | Path] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    seed: int = 0,
+    repeats: int = 1,
+    no_speech: Literal["refuse", "neutral"] = "refuse",
+    allow_commands: bool = False,
+    metrics: Sequence[str] = (),
+    by: Sequence[str] = (),
+    baseline: str | None = None,
+    resamples: int = 1000,
+    cache: str | Path | None = None,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    progress: Progress = silent,
+) -> Results:
+    """Score systems on a protocol, and compare them.
+
+    The protocol and each system are a built-in name or a file; a system may also be a dict with a system file's
+    keys. `settings` and `sweep` take keys such as "ubm.components". `scheduler` is a Dask address or client.
+    Nothing but the cache is written unless `out` names a run folder.
+    """
+    plan = make_plan(protocol, systems, conditions, data, settings, sweep, seed, repeats, no_speech, allow_commands)
+    trials = [condition.trials for condition in plan.protocol.conditions.values()]
+    check_request(trials, metrics, by, baseline, [variant.name for variant in plan.variants], resamples)
+    if out is not None:
+        from evalkit import report
+
+        report.check_out(Path(out))
+    scored = Machinery(Cache(cache), jobs, scheduler, progress).run(plan, Runner.scored)
+    results = evaluate(
+        scored,
+        plan.protocol.cost,
+        metrics=metrics,
+        by=by,
+        baseline=baseline,
+        resamples=resamples,
+        seed=seed,
+        provenance=provenance(plan),
+    )
+    if out is not None:
+        report.write_run(results, Path(out))
+    return results
+
+
+def make_plan(
+    protocol: str | Path,
+    systems: SystemSource | Sequence[SystemSource],
+    conditions: Sequence[str] = (),
+    data: Mapping[str, str | Path] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    seed: int = 0,
+    repeats: int = 1,
+    no_speech: str = "refuse",
+    allow_commands: bool = False,
+) -> Plan:
+    """Read and validate the protocol and the systems. No audio is read."""
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {seed}.")
+    if no_speech not in ("refuse", "neutral"):
+        raise InputError(f"no_speech must be 'refuse' or 'neutral', not '{no_speech}'.")
+    sources = [systems] if isinstance(systems, str | Path | Mapping) else systems
+    files = [SystemFile.load(source, name=f"system {number}") for number, source in enumerate(sources, 1)]
+    folders = {name: Path(folder) for name, folder in (data or {}).items()}
+    loaded = load_protocol(protocol, data=folders, conditions=conditions, allow_commands=allow_commands)
+    points = {key: list(values) for key, values in (sweep or {}).items()}
+    variants = make_variants(loaded, files, settings or {}, points, range(seed, seed + repeats))
+    return Plan(loaded, variants, no_speech == "neutral")
+
+
+def provenance(plan: Plan) -> dict[str, Any]:
+    protocol = plan.protocol
+    origins = {installed().entries[component.kind, component.name].origin for component in plan.components()}
+    return {
+        "protocol": protocol.name,
+        "description": protocol.description,
+        "protocol file": str(protocol.path),
+        "seeds": sorted({variant.seed for variant in plan.variants}),
+        "plugins": sorted(origins),
+        "kernels": kernels.instruction_set(),
+        "versions": {"python": platform.python_version(), **versions()},
+    }
