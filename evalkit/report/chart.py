@@ -1,0 +1,60 @@
+"""What a plot holds, in its axes' own coordinates. Matplotlib draws it into files, and a template into report.html."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+
+from evalkit.components import Array
+
+# Okabe and Ito's colours, which stay apart under colour blindness, less the pale yellow.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
+GREY = "#777777"
+DASHES = ((), (5, 2), (1, 1.6), (6, 2, 1, 2))
+
+
+class Style(NamedTuple):
+    color: str = GREY
+    dash: tuple[float, ...] = ()
+    """Lengths of strokes and gaps, in line widths."""
+    shape: Literal["line", "guide", "area", "dot", "circle", "square"] = "line"
+
+
+class Trace(NamedTuple):
+    x: Array | Sequence[float]
+    y: Array | Sequence[float]
+    style: Style
+
+
+class Axis(NamedTuple):
+    label: str
+    low: float
+    high: float
+    ticks: dict[float, str]
+
+    @classmethod
+    def linear(cls, label: str, low: float, high: float) -> Self:
+        """With at most seven ticks, at round numbers."""
+        high = high if high > low else low + 1
+        power = 10.0 ** math.floor(math.log10((high - low) / 6))
+        step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 6.5)
+        places = step * np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
+        return cls(label, low, high, {place: f"{place:z.10g}".replace("-", "\N{MINUS SIGN}") for place in places})
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    x: Axis
+    y: Axis
+    traces: list[Trace]
+
+
+@dataclass(frozen=True)
+class Chart:
+    kind: str
+    condition: str
+    panels: list[Panel]
+    legend: dict[str, Style]

@@ -1,0 +1,241 @@
+"""Turns results into charts: one of each kind for each condition."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evalkit.analysis.results import CONFIDENCE, MetricInfo, Results, Row
+from evalkit.analysis.trials import Scored
+from evalkit.components import Array, Roc
+from evalkit.cost import Cost
+from evalkit.errors import InputError, suggest
+from evalkit.report import curves
+from evalkit.report.chart import COLORS, DASHES, GREY, Axis, Chart, Panel, Style, Trace
+from evalkit.report.summary import MARK, grouped, self_calibrated, settings, show
+
+KINDS = {
+    "sweep": "Metrics against the swept value",
+    "det": "Detection error trade-off",
+    "histogram": "Score distributions",
+    "tippett": "Tippett plots",
+    "bayes-error": "Normalised Bayes error",
+}
+_DEFAULT_POINTS = 3
+_DET_PERCENTS = (0.001, 0.01, 0.1, 1, 2, 5, 10, 20, 40, 60, 80, 95, 99.9)
+_GUIDE = Style(shape="guide")
+
+Drawn = tuple[list[Panel], dict[str, Style]]
+
+
+class _Series(NamedTuple):
+    label: str
+    style: Style
+    scored: Scored
+
+
+def make_charts(results: Results, kinds: Sequence[str] = (), at: Sequence[str] = ()) -> Iterator[Chart]:
+    """Charts of these kinds, or of all, wherever the results allow them.
+
+    Curves are those of the first seed, at the sweep points that have the values `at`; by default, three of them.
+    """
+    rows = [row for row in results.rows if not row.group]
+    points, systems = _chosen_points(rows, at), list(dict.fromkeys(row.system for row in rows))
+    for kind in kinds or KINDS:
+        for condition, own in grouped(rows, lambda row: row.condition).items():
+            if kind == "sweep":
+                panels, legend = _sweep(own, results.shown, systems)
+            else:
+                series = _series(results, own, systems, points)
+                series = [one for one in series if kind in ("det", "histogram") or one.scored.llrs is not None]
+                panels, legend = _CURVES[kind](series, results.cost) if series else ([], {})
+            if panels:
+                marked = kind != "histogram" and any(MARK in label for label in legend)
+                legend |= {f"{MARK} fitted on these trials": Style("none")} if marked else {}
+                yield Chart(kind, condition, panels, legend)
+
+
+def _chosen_points(rows: Sequence[Row], at: Sequence[str]) -> list[str]:
+    points = {settings(row.sweep): row.sweep for row in rows if row.sweep}
+    if not at:
+        picks = np.linspace(0, len(points) - 1, min(len(points), _DEFAULT_POINTS)).astype(int)
+        return [list(points)[pick] for pick in picks]
+    swept = {(key, show(value)) for point in points.values() for key, value in point.items()}
+    wanted: dict[str, set[str]] = {}
+    for word in at:
+        matches = [(key, value) for key, value in swept if word in (value, f"{key}={value}")]
+        if not matches:
+            known = suggest(word, [f"{key}={value}" for key, value in swept]) if swept else "This run has no sweep."
+            raise InputError(f"no sweep point has the value '{word}'. {known}")
+        for key, value in matches:
+            wanted.setdefault(key, set()).add(value)
+    return [name for name, point in points.items() if all(show(point.get(k)) in v for k, v in wanted.items())]
+
+
+def _style(color: int, dash: int = 0) -> Style:
+    """Once the colours run out, the dashes change."""
+    return Style(COLORS[color % len(COLORS)], DASHES[(dash + color // len(COLORS)) % len(DASHES)])
+
+
+def _label(row: Row, sweep: dict[str, Any]) -> str:
+    return ", ".join(filter(None, [row.system + (f" {MARK}" if self_calibrated(row) else ""), settings(sweep)]))
+
+
+def _series(results: Results, rows: Sequence[Row], systems: list[str], points: list[str]) -> list[_Series]:
+    series = []
+    for row in rows:
+        point, system = settings(row.sweep), systems.index(row.system)
+        if row.targets and row.nontargets and (not point or point in points) and (found := results.scored_for(row)):
+            style = _style(points.index(point) if point else len(points), system) if points[1:] else _style(system)
+            series.append(_Series(_label(row, row.sweep), style, found[0]))
+    return series
+
+
+def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
+    lines, marks = [], []
+    legend = {one.label: one.style for one in series} | {"least cost": Style(shape="circle")}
+    for _, style, scored in series:
+        roc = Roc.of(scored.scores, scored.trials.labels)
+        lines.append(Trace(*map(curves.probit, curves.det(roc)), style))
+        marks.append((*curves.cheapest(roc, cost), style._replace(shape="circle")))
+        if scored.llrs is not None:
+            thresholds = np.array([at.threshold for at in cost.points])
+            p_fa, p_hit = curves.accepted(scored.llrs, scored.trials.labels, thresholds)
+            marks.append((p_fa, 1 - p_hit, style._replace(shape="square")))
+            legend["Bayes threshold"] = Style(shape="square")
+
+    # The axes run from 0.1% to 60%, and further where an operating point or an equal error rate needs it.
+    equal = [line.x[np.argmin(np.abs(np.subtract(line.x, line.y)))] for line in lines]
+    rates = np.concatenate([rate for p_fa, p_miss, _ in marks for rate in (p_fa, p_miss)])
+    needed = np.concatenate([curves.probit(rates[(rates > 0) & (rates < 1)]), [z for z in equal if abs(z) < 5]])
+    ticks = curves.probit(np.array(_DET_PERCENTS) / 100)
+    first = np.clip(np.searchsorted(ticks, needed.min(initial=0)) - 1, 0, _DET_PERCENTS.index(0.1))
+    last = np.clip(np.searchsorted(ticks, needed.max(initial=0)), _DET_PERCENTS.index(60), len(ticks) - 1)
+    low, high = ticks[first], ticks[last]
+    crowded = (2, 10, 60) if high - low > 4.8 else ()
+    labels = {ticks[n]: f"{_DET_PERCENTS[n]:g}" for n in range(first, last + 1) if _DET_PERCENTS[n] not in crowded}
+    points = [Trace(*(np.clip(curves.probit(rate), low, high) for rate in (x, y)), style) for x, y, style in marks]
+    axes = Axis("False-alarm rate (%)", low, high, labels), Axis("Miss rate (%)", low, high, labels)
+    return [Panel("", *axes, [Trace([low, high], [low, high], _GUIDE), *lines, *points])], legend
+
+
+def _histogram(series: Sequence[_Series], cost: Cost) -> Drawn:
+    legend = {"non-targets": Style(COLORS[1], shape="area"), "targets": Style(COLORS[0], shape="area")}
+    panels = []
+    for label, _, scored in series:
+        labels, traces = scored.trials.labels, []
+        low, high = curves.span(scored.scores, labels)
+        for chosen, style in zip((~labels, labels), legend.values(), strict=True):
+            outline = curves.histogram(scored.scores[chosen], low, high)
+            traces += [Trace(*outline, style), Trace(*outline, Style(style.color))]
+        top = 1.05 * max(max(trace.y) for trace in traces)
+        panels.append(Panel(label, Axis.linear("Score", low, high), Axis.linear("Share of class (%)", 0, top), traces))
+    return panels, legend
+
+
+def _llrs(one: _Series) -> tuple[Array, Array]:
+    return np.asarray(one.scored.llrs), one.scored.trials.labels
+
+
+def _tippett(series: Sequence[_Series], cost: Cost) -> Drawn:
+    ends = np.array([curves.span(*_llrs(one)) for one in series])
+    thresholds = np.linspace(ends.min(), ends.max(), 400)
+    decades = thresholds / np.log(10)
+    traces = [Trace([0, 0], [0, 100], _GUIDE)]
+    for one in series:
+        nontargets, targets = curves.accepted(*_llrs(one), thresholds)
+        traces += [Trace(decades, 100 * nontargets, one.style), Trace(decades, 100 * targets, one.style)]
+    x = Axis.linear("log10 likelihood ratio", decades[0], decades[-1])
+    legend = {one.label: one.style for one in series} | {"left: non-targets; right: targets": Style("none")}
+    return [Panel("", x, Axis.linear("Trials at or above (%)", -1, 101), traces)], legend
+
+
+def _bayes_error(series: Sequence[_Series], cost: Cost) -> Drawn:
+    operating = [-at.threshold for at in cost.points]
+    log_odds = np.linspace(min(-7, min(operating) - 1), max(7, max(operating) + 1), 281)
+    traces = [Trace([at, at], [0, 2], Style(GREY, DASHES[1], "guide")) for at in operating]
+    traces.append(Trace(log_odds[[0, -1]], [1, 1], _GUIDE))
+    for one in series:
+        actual, least = curves.bayes_error(*_llrs(one), log_odds)
+        traces += [Trace(log_odds, least, one.style._replace(shape="guide")), Trace(log_odds, actual, one.style)]
+    legend = {one.label: one.style for one in series}
+    legend |= {"thin: at the best threshold": _GUIDE, "the cost's prior": traces[0].style}
+    x = Axis.linear("Prior log odds", log_odds[0], log_odds[-1])
+    return [Panel("", x, Axis.linear("Normalised Bayes error", 0, 1.25), traces)], legend
+
+
+_CURVES: dict[str, Callable[[Sequence[_Series], Cost], Drawn]] = {
+    "det": _det,
+    "histogram": _histogram,
+    "tippett": _tippett,
+    "bayes-error": _bayes_error,
+}
+
+
+def _sweep(rows: Sequence[Row], metrics: Sequence[MetricInfo], systems: list[str]) -> Drawn:
+    """Along the swept option that has the most values. Any others make further lines."""
+    values = grouped((item for row in rows for item in row.sweep.items()), lambda item: item[0])
+    if not values:
+        return [], {}
+    key = max(values, key=lambda key: len({show(value) for _, value in values[key]}))
+    x, places = _swept_axis(key, {show(value): value for _, value in values[key]})
+
+    def others(row: Row) -> dict[str, Any]:
+        return {name: value for name, value in row.sweep.items() if name != key}
+
+    lines = grouped(rows, lambda row: _label(row, others(row)))
+    variants = list(dict.fromkeys(settings(others(row)) for row in rows))
+    legend = {
+        label: _style(systems.index(own[0].system), variants.index(settings(others(own[0]))))
+        for label, own in lines.items()
+    }
+    panels = []
+    for metric in metrics:
+        traces = []
+        for label, own in lines.items():
+            # A system that lacks the swept option is a level line.
+            stops = [(places[show(row.sweep[key])], row) for row in own if key in row.sweep]
+            stops = sorted(stops, key=lambda stop: stop[0]) or [(x.low, own[0]), (x.high, own[0])]
+            traces += _swept_traces(stops, metric, legend[label], dots=key in own[0].sweep)
+        if traces:
+            heights = np.concatenate([trace.y for trace in traces])
+            y = Axis.linear(metric.heading, 1.05 * min(0, heights.min()), 1.05 * max(0, heights.max()))
+            panels.append(Panel("", x, y, sorted(traces, key=lambda trace: trace.style.shape != "area")))
+    if any(row.intervals for row in rows):
+        legend[f"{CONFIDENCE:.0%} interval"] = Style(shape="area")
+    if any(row.spread for row in rows):
+        legend["bars: ± standard deviation over seeds"] = Style("none")
+    return panels, legend
+
+
+def _swept_axis(key: str, values: dict[str, Any]) -> tuple[Axis, dict[str, float]]:
+    """Linear; logarithmic for numbers that grow by a steady factor or span a wide range; else evenly spaced."""
+    numeric = all(type(value) in (int, float) for value in values.values())
+    places = np.array(list(values.values()) if numeric else range(len(values)), float)
+    logarithmic = numeric and len(places) > 2 and places.min() > 0
+    if logarithmic:
+        factors = np.diff(np.log(np.sort(places)))
+        logarithmic = places.max() > 50 * places.min() or np.allclose(factors, factors[0])
+    places = np.log(places) if logarithmic else places
+    margin = (0.05 if numeric else 0.15) * np.ptp(places) or 0.5
+    axis = Axis.linear(key, places.min() - margin, places.max() + margin)
+    if logarithmic or not numeric or len(places) < 3:
+        ticks = sorted(zip(places, values, strict=True))
+        axis = axis._replace(ticks=dict(ticks[:: 1 + len(ticks) // 9 if numeric else 1]))
+    return axis, dict(zip(values, places, strict=True))
+
+
+def _swept_traces(stops: Sequence[tuple[float, Row]], metric: MetricInfo, style: Style, dots: bool) -> list[Trace]:
+    scale, name = 100 if metric.percent else 1, metric.name
+    known = [(x, scale * value, row) for x, row in stops if (value := row.metrics.get(name)) is not None]
+    if not known:
+        return []
+    line = Trace([x for x, _, _ in known], [y for _, y, _ in known], style)
+    traces = [line, line._replace(style=style._replace(shape="dot"))] if dots else [line]
+    if band := [(x, *row.intervals[name]) for x, _, row in known if name in row.intervals]:
+        places, low, high = np.array(band).T
+        traces.append(Trace(np.r_[places, places[::-1]], scale * np.r_[low, high[::-1]], style._replace(shape="area")))
+    for x, y, row in known:
+        if spread := scale * row.spread.get(name, 0):
+            traces.append(Trace([x, x], [y - spread, y + spread], Style(style.color)))
+    return traces

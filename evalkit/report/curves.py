@@ -1,0 +1,70 @@
+"""The numbers behind the plots. Each curve has a few hundred points, however many trials there are."""
+
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+
+from evalkit.components import Array, Roc
+from evalkit.cost import Cost
+
+HISTOGRAM_BINS = 50
+
+
+@cache
+def _normal_table() -> tuple[Array, Array]:
+    """Rates, and their normal deviates in steps of about one pixel."""
+    deviates = np.linspace(-5, 5, 801)
+    return np.array([NormalDist().cdf(deviate) for deviate in deviates]), deviates
+
+
+def probit(rates: Array | float) -> Array:
+    """The normal deviate, held within ±5 so that rates of 0 and 1 stay finite."""
+    return np.asarray(np.interp(rates, *_normal_table()))
+
+
+def det(roc: Roc) -> tuple[Array, Array]:
+    """(Pfa, Pmiss) wherever either crosses a step of the table, so that ties' straight segments bend as they should."""
+    steps = _normal_table()[0]
+    p_fa = np.concatenate([steps, np.interp(steps, roc.p_miss, roc.p_fa)])
+    p_miss = np.concatenate([np.interp(steps, roc.p_fa[::-1], roc.p_miss[::-1]), steps])
+    order = np.argsort(p_miss - p_fa)
+    return p_fa[order], p_miss[order]
+
+
+def cheapest(roc: Roc, cost: Cost) -> tuple[Array, Array]:
+    """(Pfa, Pmiss) at the best threshold for each of the cost's priors."""
+    best = [np.argmin(at.miss * roc.p_miss + at.false_alarm * roc.p_fa) for at in cost.points]
+    return roc.p_fa[best], roc.p_miss[best]
+
+
+def accepted(llrs: Array, labels: Array, thresholds: Array) -> tuple[Array, Array]:
+    """The shares of non-target and of target trials at or above each threshold."""
+    nontargets, targets = (
+        1 - np.searchsorted(own, thresholds) / len(own) for own in (np.sort(llrs[~labels]), np.sort(llrs[labels]))
+    )
+    return nontargets, targets
+
+
+def bayes_error(llrs: Array, labels: Array, log_odds: Array) -> tuple[Array, Array]:
+    """The error rate at each prior over that of deciding by the prior alone: at the Bayes threshold, and at the best."""
+    prior = 1 / (1 + np.exp(-log_odds))
+    miss, false_alarm = (weight / np.minimum(prior, 1 - prior) for weight in (prior, 1 - prior))
+    p_fa, p_hit = accepted(llrs, labels, -log_odds)
+    hull_miss, hull_fa = Roc.of(llrs, labels).hull
+    least = (np.outer(miss, hull_miss) + np.outer(false_alarm, hull_fa)).min(1)
+    return miss * (1 - p_hit) + false_alarm * p_fa, least
+
+
+def span(scores: Array, labels: Array) -> tuple[float, float]:
+    """A range that holds all but the outermost thousandth at each end of each class."""
+    ends = np.array([np.quantile(scores[labels == label], [0.001, 0.999]) for label in (False, True)])
+    low, high = float(ends.min()), float(ends.max())
+    margin = 0.04 * (high - low) if high - low > 1e-9 * abs(high) else max(abs(high) / 10, 0.5)
+    return low - margin, high + margin
+
+
+def histogram(scores: Array, low: float, high: float) -> tuple[Array, Array]:
+    """The outline of the bars, as percentages of the scores. The end bars take in what lies beyond them."""
+    counts, edges = np.histogram(np.clip(scores, low, high), HISTOGRAM_BINS, (low, high))
+    return np.repeat(edges, 2), np.pad(np.repeat(100 * counts / len(scores), 2), 1)

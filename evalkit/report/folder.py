@@ -1,0 +1,200 @@
+"""Run folders: results.json, score files, the trials behind them, and report.html."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import xxhash
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from evalkit.analysis.results import FORMAT, Results
+from evalkit.analysis.trials import Scored
+from evalkit.errors import InputError
+from evalkit.report.page import page
+from evalkit.report.plots import PLOT_FILE
+from evalkit.report.scorefiles import read_scores, read_trials, write_scores, write_trials
+from evalkit.report.staging import Staging, inside, interrupted, staging
+from evalkit.report.summary import grouped, settings
+from evalkit.report.text import FileNames, printable
+
+RESULTS = "results.json"
+PLOTS = "plots"
+_INDEX = "files.json"
+_REPORT = "report.html"
+log = logging.getLogger(__name__)
+
+
+class _Entry(BaseModel):
+    """A `Scored`, with paths in place of its arrays."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    system: str
+    condition: str
+    trials: dict[str, str]
+    scores: str
+    llrs: str | None
+    sweep: Mapping[str, Any]
+    seed: int | None
+    calibration: Mapping[str, Any] | None
+    options: Mapping[str, Any]
+    resolved: Mapping[str, Mapping[str, Any]]
+    notes: tuple[str, ...]
+
+
+class _Index(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    format: int = FORMAT
+    scored: list[_Entry]
+    digests: dict[str, str]
+    """Every other file that the run wrote. Files that are not listed are someone else's."""
+
+
+def check_out(out: Path) -> None:
+    """Refuse a place where `write_run` could not write, or should not. Nothing is created."""
+    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{out}: cannot hold a run, since {nearest} is not a folder. Choose another --out.")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+        out.exists()  # raises for a name that is too long
+    except OSError as error:
+        raise InputError(f"{out}: cannot write there: {error.strerror}. Choose another --out.") from None
+    if os.path.lexists(out / RESULTS):
+        try:
+            _read_results(out)
+        except InputError as error:
+            raise InputError(f"{error} It is left as it is: move it, or choose another --out.") from None
+
+
+def write_run(results: Results, out: Path) -> None:
+    """Write a folder that stands alone. An earlier, different run in it moves to `out/earlier/N`."""
+    check_out(out)
+    with staging(out) as stage:
+        entries = list(_stage_scores(results, stage))
+        data = {name: _digest(stage.staged(name)) for name in stage.names}
+        stage.path(_REPORT).write_text(page(results), encoding="utf-8", newline="\n")
+        index_path = stage.path(_INDEX)
+        # It comes in last and goes out first, so that a folder with results.json in it is always whole.
+        stage.path(RESULTS).write_text(results.to_json() + "\n", encoding="utf-8", newline="\n")
+        digests = data | {name: _digest(stage.staged(name)) for name in (_REPORT, RESULTS)}
+        index_path.write_text(_Index(scored=entries, digests=digests).model_dump_json(indent=2) + "\n", "utf-8")
+
+        earlier = _earlier_files(out)
+        if _same_run(out, stage, earlier, data):
+            replaced = [name for name in (RESULTS, _REPORT) if _digest(out / name) == earlier.get(name)]
+            aside = stage.commit(discard=[*replaced, _INDEX])
+        else:
+            plots = [f"{PLOTS}/{path.name}" for path in (out / PLOTS).glob("*") if PLOT_FILE.fullmatch(path.name)]
+            aside = stage.commit(keep=[RESULTS, _INDEX, *earlier, *plots] if earlier else [])
+    if aside:
+        what = "held different results" if (aside / RESULTS).exists() else "had other files in the way"
+        log.warning("%s %s, which are now in %s.", printable(str(out)), what, printable(str(aside)))
+
+
+def read_run(folder: Path, scores: bool = True) -> Results:
+    """A stored run, from its folder or its results.json. Tables alone need no `scores`."""
+    folder = folder.parent if folder.name == RESULTS and folder.is_file() else folder
+    results = _read_results(folder)
+    if not scores:
+        return results
+    index = _read_index(folder)
+
+    def checked(name: str) -> Path:
+        path = inside(folder, name)
+        if not path.is_file():
+            raise InputError(f"{path}: this file of the run is missing. Restore it, or run again.")
+        if _digest(path) != index.digests.get(name):
+            raise InputError(
+                f"{path}: changed since the run wrote it, so it no longer matches {RESULTS}. Restore it, or run "
+                "again. 'evalkit eval' takes edited score files."
+            )
+        return path
+
+    scored = {}
+    for alike in grouped(enumerate(index.scored), lambda pair: settings(pair[1].trials)).values():
+        trials = read_trials({part: checked(name) for part, name in alike[0][1].trials.items()})
+        for number, entry in alike:
+            arrays = {"scores": entry.scores, "llrs": entry.llrs}
+            values = {key: read_scores(checked(name)) for key, name in arrays.items() if name}
+            scored[number] = Scored(**dict(entry) | {"trials": trials} | values)
+    return results.model_copy(update={"scored": tuple(scored[number] for number in sorted(scored))})
+
+
+def score_paths(results: Results, top: str, suffix: str = ".txt") -> list[PurePosixPath]:
+    """TOP/SYSTEM[/SWEEP POINT][/seed=N]/CONDITION.txt for each of `results.scored`."""
+    names, repeated = FileNames(), any(len(row.seeds) > 1 for row in results.rows)
+    paths = []
+    for one in results.scored:
+        between = [settings(one.sweep, ","), f"seed={one.seed}" if repeated and one.seed is not None else ""]
+        paths.append(names.path(top, one.system, *filter(None, between), one.condition or "all", suffix=suffix))
+    return paths
+
+
+def _stage_scores(results: Results, stage: Staging) -> Iterator[_Entry]:
+    names = FileNames()
+    lists: dict[int, dict[str, str]] = {}
+    for one, scores, llrs in zip(
+        results.scored, *(score_paths(results, top) for top in ("scores", "llrs")), strict=True
+    ):
+        if id(one.trials) not in lists:
+            lists[id(one.trials)] = write_trials(one.trials, names.path("trials", one.condition or "all"), stage.path)
+        write_scores(one.trials, one.scores, stage.path(scores))
+        if one.llrs is not None:
+            write_scores(one.trials, one.llrs, stage.path(llrs))
+        paths = {
+            "trials": lists[id(one.trials)],
+            "scores": str(scores),
+            "llrs": None if one.llrs is None else str(llrs),
+        }
+        yield _Entry(**{name: getattr(one, name) for name in _Entry.model_fields} | paths)
+
+
+def _read_results(folder: Path) -> Results:
+    path = folder / RESULTS
+    try:
+        return Results.from_json(path.read_bytes(), path)
+    except (FileNotFoundError, NotADirectoryError):
+        if interrupted(folder):
+            raise InputError(
+                f"{folder}: a run was stopped while it wrote here. Run it again; nothing is lost."
+            ) from None
+        raise InputError(f"{folder}: not a run folder, since it has no {RESULTS}. Give the --out of a run.") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+
+
+def _read_index(folder: Path) -> _Index:
+    try:
+        return _Index.model_validate_json((folder / _INDEX).read_bytes())
+    except (OSError, ValidationError):
+        raise InputError(f"{folder / _INDEX}: missing or damaged, so the run's scores cannot be found.") from None
+
+
+def _earlier_files(out: Path) -> dict[str, str]:
+    try:
+        return _read_index(out).digests
+    except InputError:  # files of unknown origin stay where they are, unless they are in the way
+        return {}
+
+
+def _same_run(out: Path, stage: Staging, earlier: dict[str, str], data: dict[str, str]) -> bool:
+    """Whether only the provenance differs, as when the same command runs again."""
+    if not (out / RESULTS).is_file() or data != {n: d for n, d in earlier.items() if n not in (RESULTS, _REPORT)}:
+        return False
+    old, new = (_read_results(path).model_dump(exclude={"provenance"}) for path in (out, stage.staged(RESULTS).parent))
+    return old == new
+
+
+def _digest(path: Path) -> str:
+    if not path.is_file():
+        return ""
+    digest = xxhash.xxh3_64()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -1,0 +1,108 @@
+"""Results as HTML: a fragment for notebooks, and the page that every run leaves.
+
+The page's charts are SVG from a template. Every run pays for them, and Matplotlib would take longer than a warm run.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evalkit.analysis.results import Results, Row
+from evalkit.components import Array
+from evalkit.report.chart import Axis, Panel, Trace
+from evalkit.report.charts import KINDS, make_charts
+from evalkit.report.summary import grouped, per_system, show, summarize
+from evalkit.report.table import Listing
+from evalkit.report.text import printable
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+# The side of a panel's square plotting area, in the SVG's units.
+_SIDE = 280
+
+
+def results_html(results: Results) -> str:
+    """The tables and notes, with their own styles, to embed in a notebook or page."""
+    return _templates().get_template("tables.html.jinja").render(summary=summarize(results))
+
+
+def page(results: Results) -> str:
+    """One file that needs no other, and no script."""
+    rows = [row for row in results.rows if not row.group]
+    counts = dict.fromkeys((row.condition, row.targets, row.nontargets, row.resampled, row.trials) for row in rows)
+    details = [
+        Listing("Options", [(f"{system}: {part}", text) for system, part, text in _options(rows)]),
+        Listing("Provenance", [*_flat(results.provenance), ("bootstrap seed", str(results.seed))]),
+    ]
+    return (
+        _templates()
+        .get_template("page.html.jinja")
+        .render(
+            systems=list(dict.fromkeys(row.system for row in rows)),
+            summary=summarize(results),
+            charts=grouped(make_charts(results), lambda chart: KINDS[chart.kind]),
+            repeated=any(row.spread for row in rows),
+            counts=counts,
+            details=[listing for listing in details if listing.entries],
+        )
+    )
+
+
+def _options(rows: list[Row]) -> Iterator[tuple[str, str, str]]:
+    """Each part of each system. The tables give the swept values, so the first sweep point stands for all."""
+    for own in grouped(rows, lambda row: row.system).values():
+        own = [row for row in own if row.sweep == own[0].sweep]
+        for part in dict.fromkeys(part for row in own for part in row.options):
+            for label, text in per_system(own, lambda row, part=part: _option(row, part)):  # type: ignore[misc]
+                yield label + (" (first sweep point)" if own[0].sweep else ""), part, text
+
+
+def _option(row: Row, part: str) -> str:
+    value = row.options.get(part)
+    return show(value).removeprefix("{").removesuffix("}") if value else ""
+
+
+def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flat(value, f"{prefix}{key}: ")
+        else:
+            yield f"{prefix}{key}", show(value)
+
+
+def _across(values: Array | float, axis: Axis) -> Array:
+    return np.round(_SIDE * (np.asarray(values) - axis.low) / (axis.high - axis.low), 1)
+
+
+def _points(trace: Trace, panel: Panel) -> list[list[float]]:
+    """In the SVG's units, without the points that lie far outside it or within a level or upright stretch."""
+    x, y = _across(np.asarray(trace.x), panel.x), _SIDE - _across(np.asarray(trace.y), panel.y)
+    points = np.column_stack([x, y]).clip(-10 * _SIDE, 11 * _SIDE).round(1)
+    if trace.style.shape in ("line", "guide") and len(points) > 2:
+        sides = np.where((points < 0) | (points > _SIDE), np.copysign(np.inf, points), points)
+        inner = ((sides[:-2] == sides[1:-1]) & (sides[1:-1] == sides[2:])).any(1)
+        points = points[np.r_[True, ~inner, True]]
+    return list(points.tolist())
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("evalkit.report", ""),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: printable(value) if type(value) is str else value,
+    )
+    environment.globals.update(side=_SIDE, across=_across, points=_points, path=_path)
+    return environment
+
+
+def _path(points: list[list[float]]) -> str:
+    return " ".join([f"{x},{y}" for x, y in points])

@@ -1,0 +1,120 @@
+"""Charts as PNG, SVG or PDF files."""
+
+import logging
+import math
+import re
+import textwrap
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalkit.analysis.results import Results
+from evalkit.errors import InputError, suggest
+from evalkit.report.chart import Chart, Panel, Style
+from evalkit.report.charts import KINDS, make_charts
+from evalkit.report.staging import staging
+from evalkit.report.text import FileNames, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# With no dates in them, the same results give the same bytes.
+_METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
+PLOT_FILE = re.compile(rf"({'|'.join(KINDS)})(-.+)?\.({'|'.join(_METADATA)})")
+_SETTINGS = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 9,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "evalkit",
+    "pdf.fonttype": 42,
+}
+_MARKERS = {"dot": ("o", 3.5), "circle": ("o", 6), "square": ("s", 5.5)}
+_NEEDS = {"sweep": "a run with --sweep", "tippett": "calibrated LLRs", "bayes-error": "calibrated LLRs"}
+log = logging.getLogger(__name__)
+
+
+def check_plots(kinds: Sequence[str], file_type: str) -> None:
+    """Refuse what `save_plots` would refuse, before there are any results."""
+    if file_type not in _METADATA:
+        raise InputError(f"plots cannot be written as '{file_type}'. Choose one of {', '.join(_METADATA)}.")
+    for kind in kinds:
+        if kind not in KINDS:
+            raise InputError(f"there is no plot called '{kind}'. {suggest(kind, KINDS)}")
+
+
+def save_plots(
+    results: Results, folder: Path, kinds: Sequence[str] = (), file_type: str = "png", at: Sequence[str] = ()
+) -> list[Path]:
+    """Write folder/KIND-CONDITION.png for these kinds, or for all that the results allow.
+
+    `at` chooses the sweep points whose curves are drawn, by value ('20') or in full ('background.minutes=20').
+    """
+    import matplotlib
+
+    check_plots(kinds, file_type)
+    charts, names = list(make_charts(results, list(dict.fromkeys(kinds)), at)), FileNames()
+    for kind in kinds:
+        if not any(chart.kind == kind for chart in charts):
+            log.warning("no %s plot was drawn: it needs %s.", kind, _NEEDS.get(kind, "scores of both classes"))
+    with staging(folder) as stage, matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph")
+        for chart in charts:
+            name = names.path("-".join(filter(None, [chart.kind, chart.condition])), suffix=f".{file_type}")
+            _figure(chart).savefig(stage.path(name), dpi=180, metadata=_METADATA[file_type], bbox_inches="tight")
+        aside = stage.commit()
+    if file_type != "svg" and any("Glyph" in str(warning.message) for warning in caught):
+        log.warning("the plots' font lacks some characters of the names. SVG plots use the viewer's fonts.")
+    if aside:
+        log.warning("different plots of the same names are now in %s.", printable(str(aside)))
+    return [folder / name for name in stage.names]
+
+
+def _figure(chart: Chart) -> "Figure":
+    from matplotlib.figure import Figure
+    from matplotlib.lines import Line2D
+
+    count = len(chart.panels)
+    across = 2 if count == 4 else min(count, 3)
+    down = math.ceil(count / across)
+    width, height = (4.2, 4.2) if count == 1 else (3.5, 2.9)
+    figure = Figure((across * width, down * height), layout="constrained")
+    for number, panel in enumerate(chart.panels, 1):
+        _draw(figure.add_subplot(down, across, number), panel)
+    figure.suptitle(printable(chart.condition), fontweight="bold")
+    handles = [Line2D([], [], **_line_options(style)) for style in chart.legend.values()]
+    labels = [printable(label) for label in chart.legend]
+    # Below the figure, which grows to hold it when saved: a legend hides no curve and no name is cut.
+    columns = max(1, int(across * width * 13 // (max(map(len, labels)) + 7)))
+    figure.legend(
+        handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, frameon=False, handlelength=2.6
+    )
+    return figure
+
+
+def _draw(axes: "Axes", panel: Panel) -> None:
+    for x, y, style in panel.traces:
+        if style.shape == "area":
+            axes.fill(x, y, color=style.color, alpha=0.16, linewidth=0)
+        else:
+            axes.plot(x, y, **_line_options(style))
+    for axis, (label, _, _, ticks) in ((axes.xaxis, panel.x), (axes.yaxis, panel.y)):
+        axis.set_ticks(list(ticks), [printable(text) for text in ticks.values()])
+        axis.set_label_text(printable(label))
+    axes.set(xlim=(panel.x.low, panel.x.high), ylim=(panel.y.low, panel.y.high), axisbelow=True)
+    axes.set_title(textwrap.fill(printable(panel.title), 44, break_on_hyphens=False), fontsize=9)
+    axes.grid(color="#e4e4e4", linewidth=0.6)
+
+
+def _line_options(style: Style) -> dict[str, Any]:
+    if style.shape in _MARKERS:
+        marker, size = _MARKERS[style.shape]
+        face = "white" if style.shape == "square" else style.color
+        marks = {"marker": marker, "markersize": size, "markerfacecolor": face, "markeredgewidth": 1.2}
+        return {"color": style.color, "linestyle": "none", "clip_on": False, "zorder": 3, **marks}
+    if style.shape == "area":
+        return {"color": style.color, "linewidth": 8, "alpha": 0.3, "solid_capstyle": "butt"}
+    width = 0.7 if style.shape == "guide" else 1.5
+    return {"color": style.color, "linewidth": width, "linestyle": (0, style.dash) if style.dash else "solid"}

@@ -1,0 +1,88 @@
+"""A run's scores and trials as tab-separated files."""
+
+import io
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evalkit.analysis.trials import Trials
+
+# Sets users' columns apart from `id` and `speaker`, whatever their names.
+_OWN = "column:"
+
+
+def write_text(frame: pl.DataFrame, path: Path, **options: Any) -> None:
+    """Polars reports a full disk without its error number, so it formats slices and Python writes them."""
+    header = options.pop("include_header", True)
+    with path.open("wb") as file:
+        for number, rows in enumerate(frame.iter_slices(1_000_000)):
+            buffer = io.BytesIO()
+            rows.write_csv(buffer, **{"separator": "\t", "include_header": header and not number} | options)
+            file.write(buffer.getbuffer())
+
+
+def write_scores(trials: Trials, values: NDArray[np.float64], path: Path) -> None:
+    """Each score takes the fewest digits that read back as the same double."""
+    models, tests = (ids.str.replace_all(r"[\t\r\n]", " ") for ids in (trials.models, trials.tests))
+    columns = {"model": models.gather(trials.model_index), "test": tests.gather(trials.test_index)}
+    frame = pl.DataFrame(columns | {"score": pl.Series(values, dtype=pl.Float64)})
+    write_text(frame, path, include_header=False, quote_style="never")
+
+
+def read_scores(path: Path) -> NDArray[np.float64]:
+    schema = {"model": pl.String, "test": pl.String, "score": pl.Float64}
+    frame = pl.scan_csv(path, separator="\t", has_header=False, quote_char=None, schema=schema, glob=False)
+    return frame.select("score").collect().to_series().to_numpy()
+
+
+def write_trials(trials: Trials, folder: PurePosixPath, place: Callable[[PurePosixPath], Path]) -> dict[str, str]:
+    """Returns each part's path. key.tsv also serves as the --key of `evalkit eval`."""
+    key = {
+        "model": trials.models.gather(trials.model_index),
+        "test": trials.tests.gather(trials.test_index),
+        "label": pl.Series(["nontarget", "target"]).gather(trials.labels.astype(np.uint8)),
+    }
+    parts = {
+        "key": pl.DataFrame(key | _marked(trials.columns)),
+        "models": _side(trials.models, trials.model_speakers, trials.model_columns),
+        "tests": _side(trials.tests, trials.test_speakers, trials.test_columns),
+    }
+    for part, frame in parts.items():
+        write_text(frame, place(folder / f"{part}.tsv"))
+    return {part: str(folder / f"{part}.tsv") for part in parts}
+
+
+def read_trials(paths: Mapping[str, Path]) -> Trials:
+    key, models, tests = (
+        pl.read_csv(paths[part], separator="\t", infer_schema=False, glob=False) for part in ("key", "models", "tests")
+    )
+    model_index, test_index = (
+        key[name].cast(pl.Enum(side["id"])).to_physical().to_numpy().astype(np.int32)
+        for name, side in (("model", models), ("test", tests))
+    )
+    return Trials(
+        models["id"],
+        tests["id"],
+        model_index,
+        test_index,
+        (key["label"] == "target").to_numpy(),
+        models.get_column("speaker", default=None),
+        tests.get_column("speaker", default=None),
+        *map(_unmarked, (key, models, tests)),
+    )
+
+
+def _side(ids: pl.Series, speakers: pl.Series | None, columns: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame({"id": ids} | ({} if speakers is None else {"speaker": speakers}) | _marked(columns))
+
+
+def _marked(columns: pl.DataFrame) -> dict[str, pl.Series]:
+    return {_OWN + column.name: column for column in columns}
+
+
+def _unmarked(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame({column.name.removeprefix(_OWN): column for column in frame if column.name.startswith(_OWN)})

@@ -1,0 +1,129 @@
+"""Changes a folder's files so that neither a kill nor a full disk loses anything.
+
+New files are first written in full under a hidden folder. A list of renames, saved in one step, then commits them:
+files in the way go to earlier/N, and the new ones take their places. Whoever finds that list next finishes it.
+"""
+
+import filecmp
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from filelock import FileLock
+
+from evalkit.errors import InputError
+
+PENDING = ".evalkit-pending"
+_LOCK = ".evalkit-lock"
+_EARLIER = "earlier"
+_MOVES = "moves.json"
+
+
+class Staging:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.names: list[str] = []
+
+    def path(self, name: str | PurePosixPath) -> Path:
+        """Where to write the file that will be `folder/name`."""
+        self.names.append(str(name))
+        path = self.staged(str(name))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def staged(self, name: str) -> Path:
+        return self.folder / PENDING / "new" / name
+
+    def commit(self, keep: Sequence[str] = (), discard: Sequence[str] = ()) -> Path | None:
+        """Move `keep` aside, drop `discard`, and bring in the new files, each in order.
+
+        Anything else that is in their way is kept too, unless it has the same bytes. Returns the place of what was
+        kept, if anything was.
+        """
+        obstacles = [found for name in self.names if (found := self._obstacle(name)) and found not in discard]
+        keep = [name for name in dict.fromkeys([*keep, *obstacles]) if self._holds(name)]
+        aside = self._vacant()
+        moves = [(name, f"{aside}/{name}") for name in keep]
+        moves += [(name, f"{PENDING}/old/{name}") for name in discard]
+        moves += [(f"{PENDING}/new/{name}", name) for name in self.names]
+        draft = self.folder / PENDING / "draft.json"
+        draft.write_text(json.dumps(moves), encoding="utf-8")
+        for path in (*map(self.staged, self.names), draft):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
+        draft.rename(draft.with_name(_MOVES))
+        _finish(self.folder)
+        return self.folder / aside if keep else None
+
+    def _holds(self, name: str) -> bool:
+        return not self._blocked(name) and os.path.lexists(inside(self.folder, name))
+
+    def _blocked(self, name: str) -> str | None:
+        """A file or link where the path needs a folder. A link might lead to another disk, where no rename reaches."""
+        for parent in reversed(PurePosixPath(name).parents[:-1]):
+            if (self.folder / parent).is_symlink() or (self.folder / parent).is_file():
+                return str(parent)
+        return None
+
+    def _obstacle(self, name: str) -> str | None:
+        if parent := self._blocked(name):
+            return parent
+        path = self.folder / name
+        same = path.is_file() and filecmp.cmp(path, self.staged(name), shallow=False)
+        return name if os.path.lexists(path) and not same else None
+
+    def _vacant(self) -> str:
+        parent = _EARLIER
+        while self._blocked(f"{parent}/1"):
+            parent += "_"
+        taken = [int(path.name) for path in (self.folder / parent).glob("*") if path.name.isdecimal()]
+        return f"{parent}/{max(taken, default=0) + 1}"
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Staging]:
+    """One writer at a time. Leaving without a commit changes nothing."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / _LOCK):
+        _finish(folder)
+        (folder / PENDING).mkdir()
+        try:
+            yield Staging(folder)
+        finally:
+            if not interrupted(folder):
+                shutil.rmtree(folder / PENDING, ignore_errors=True)
+
+
+def interrupted(folder: Path) -> bool:
+    return (folder / PENDING / _MOVES).exists()
+
+
+def inside(folder: Path, name: str) -> Path:
+    """A path that a folder's own files name. The folder may come from anyone, so it must not lead out."""
+    if PureWindowsPath(name).anchor or ".." in PureWindowsPath(name).parts:
+        raise InputError(f"{folder}: its list of files names {name!r}, which is outside it.")
+    return folder / name
+
+
+def _finish(folder: Path) -> None:
+    """Safe to repeat from any point: no rename ever replaces a file."""
+    if interrupted(folder):
+        for old, new in json.loads((folder / PENDING / _MOVES).read_bytes()):
+            source, target = inside(folder, old), inside(folder, new)
+            if os.path.lexists(source) and not os.path.lexists(target):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                source.rename(target)
+                _prune(source.parent, folder)
+        (folder / PENDING / _MOVES).unlink()
+    if (folder / PENDING).exists():
+        shutil.rmtree(folder / PENDING)
+
+
+def _prune(parent: Path, folder: Path) -> None:
+    """Remove the folders that a move has left empty."""
+    while parent != folder and not parent.is_symlink() and not any(parent.iterdir()):
+        parent.rmdir()
+        parent = parent.parent

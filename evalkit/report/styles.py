@@ -1,0 +1,43 @@
+"""Prints results in the style that the user chose."""
+
+import sys
+
+from rich.console import Console
+
+from evalkit.analysis.results import Results
+from evalkit.errors import InputError, suggest
+from evalkit.report.console import terminal_text
+from evalkit.report.markup import to_csv, to_latex, to_markdown
+from evalkit.report.summary import summarize
+
+_WRITERS = {"markdown": to_markdown, "latex": to_latex, "csv": to_csv}
+STYLES = ("rich", *_WRITERS)
+
+
+def check_style(style: str) -> None:
+    """Refuse what `print_results` would refuse, before there are any results."""
+    if style not in STYLES:
+        raise InputError(f"there is no table style called '{style}'. {suggest(style, STYLES)}")
+
+
+def print_results(results: Results, style: str = "rich") -> None:
+    """Print the tables, weights and notes on standard output."""
+    check_style(style)
+    if style in _WRITERS:
+        sys.stdout.write(_encodable(_WRITERS[style](results)))
+        return
+    console = Console()
+    text = terminal_text(summarize(results), console)
+    console.print(
+        text if _encodable(text.plain) == text.plain else _encodable(text.plain),
+        soft_wrap=True,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def _encodable(text: str) -> str:
+    """A narrow encoding of the output must not cost the results of a long run."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)

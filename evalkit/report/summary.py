@@ -1,0 +1,256 @@
+"""Lays results out as tables, listings and notes."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
+from evalkit.report.table import Cell, Column, Line, Listing, Summary, Table
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+Place = Row | Comparison
+
+SELF_CALIBRATED = "Weights fitted on these same trials, so the figures are optimistic."
+MARK = "\N{DAGGER}"
+_FOLD_FROM_CONDITIONS = 6
+_FOLD_MOST_GROUPS = 4
+
+
+def summarize(results: Results) -> Summary:
+    whole = [row for row in results.rows if not row.group]
+    layout = _Layout(results)
+    tables = []
+    for by, rows in grouped(results.rows, lambda row: tuple(row.group)).items():
+        table = layout.figures(rows, f"By {' and '.join(by)}" if by else "")
+        tables.append(table if tables else replace(table, caption=f"{results.caption} {table.caption}".strip()))
+    for (baseline, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
+        title = f"Difference from {baseline}" + (f", by {' and '.join(by)}" if by else "")
+        tables.append(layout.differences(pairs, title))
+    listings = [
+        Listing("Calibration and fusion weights", per_system(whole, _weights)),
+        Listing("Decided by the data", per_system(whole, _resolved)),
+    ]
+    return Summary(tables, [listing for listing in listings if listing.entries], list(results.notes))
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups: dict[K, list[T]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
+
+
+def show(value: Any) -> str:
+    """An option's value as it would be typed."""
+    if isinstance(value, Mapping):
+        return "{" + settings(value) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(show, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def settings(values: Mapping[str, Any], separator: str = ", ") -> str:
+    return separator.join(f"{key}={show(value)}" for key, value in values.items())
+
+
+def self_calibrated(row: Row) -> bool:
+    return bool(row.calibration and row.calibration.get("on_itself"))
+
+
+def per_system(rows: Sequence[Row], describe: Callable[[Row], str]) -> list[tuple[str, str]]:
+    """Each system's descriptions, once each, labelled with as much of their place as tells them apart."""
+    entries = []
+    for system, own in grouped(rows, lambda row: row.system).items():
+        for text, alike in grouped(own, describe).items():
+            conditions = dict.fromkeys(row.condition for row in alike)
+            points = dict.fromkeys(settings(row.sweep) for row in alike)
+            label = system
+            if len(conditions) < len({row.condition for row in own}):
+                label += f" on {', '.join(conditions)}"
+            if len(points) < len({settings(row.sweep) for row in own}):
+                label += f" at {'; '.join(points)}"
+            if text:
+                entries.append((label, text))
+    return entries
+
+
+class _Layout:
+    """Decides once where systems, conditions and sweep points go, so that all tables agree."""
+
+    def __init__(self, results: Results) -> None:
+        self.metrics = results.shown
+        self.swept = list(dict.fromkeys(key for row in results.rows for key in row.sweep))
+        self.systems = list(dict.fromkeys(row.system for row in results.rows))
+        self.folded = _fold(list(dict.fromkeys(row.condition for row in results.rows)))
+        self.marked = {_identity(row) for row in results.rows if self_calibrated(row)}
+
+    def figures(self, rows: Sequence[Row], title: str) -> Table:
+        reasons = list(dict.fromkeys(row.undefined.get(name, "") for row in rows for name in self._undefined(row)))
+        cells = []
+        for rivals in grouped(rows, lambda row: (row.condition, settings(row.group), row.trials)).values():
+            for metric in self.metrics:
+                best = _best(rivals, metric)
+                cells += [(row, metric, _figure(row, metric, best, reasons)) for row in rivals]
+        table = self._arrange(title, [(row, metric, cell) for row, metric, cell in cells if cell.value])
+
+        sentences = []
+        if seeds := sorted({len(row.seeds) for row in rows if row.spread}):
+            sentences.append(f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seeds.")
+        if any(self_calibrated(row) for row in rows):
+            sentences.append(f"{MARK} {SELF_CALIBRATED}")
+        sentences += [f"({number}) Undefined: {why.rstrip('.')}." for number, why in enumerate(reasons, 1)]
+        counts = grouped(rows, lambda row: self._section(row))
+        if table.section_heading and all(len({_counts(row) for row in own}) == 1 for own in counts.values()):
+            table = replace(table, remarks={section: _counts(own[0]) for section, own in counts.items()})
+        else:
+            sentences.insert(0, _count_sentence(rows))
+        return replace(table, caption=" ".join(sentences))
+
+    def differences(self, pairs: Sequence[Comparison], title: str) -> Table:
+        cells = [
+            (pair, metric, _difference(pair, metric))
+            for pair in pairs
+            for metric in self.metrics
+            if metric.name == pair.metric
+        ]
+        table = self._arrange(title, cells)
+        compared = dict.fromkeys(metric for _, metric, _ in cells)
+        higher = [metric.label for metric in compared if not metric.lower_is_better]
+        direction = "Negative is better" + (f", except for {', '.join(higher)}." if higher else ".")
+        families = " or ".join(map(str, sorted({pair.family for pair in pairs})))
+        correction = "" if families == "1" else f", Bonferroni-corrected for {families} comparisons"
+        caption = f"{direction} Paired {CONFIDENCE:.0%} intervals and p-values{correction}. * p < {1 - CONFIDENCE:.2g}."
+        return replace(table, caption=caption)
+
+    def _undefined(self, row: Row) -> list[str]:
+        return [metric.name for metric in self.metrics if row.metrics.get(metric.name, 0) is None]
+
+    def _section(self, place: Place) -> str:
+        condition = self.folded[place.condition][0] if self.folded else place.condition
+        return ", ".join(filter(None, [condition, settings(place.group)]))
+
+    def _arrange(self, title: str, cells: Sequence[tuple[Place, MetricInfo, Cell]]) -> Table:
+        lines: dict[tuple[str, tuple[str, ...]], Line] = {}
+        sections = list(dict.fromkeys(self._section(place) for place, _, _ in cells))
+        order = {section: number for number, section in enumerate(sections)}
+        for place, metric, cell in sorted(cells, key=lambda c: (order[self._section(c[0])], self._rank(c[0]))):
+            system = f"{place.system} {MARK}" if _identity(place) in self.marked else place.system
+            labels = (system, *(show(place.sweep[key]) if key in place.sweep else "" for key in self.swept))
+            line = lines.setdefault((self._section(place), labels), Line(self._section(place), labels, {}))
+            line.cells[Column(metric.heading, self.folded[place.condition][1] if self.folded else "")] = cell
+        used = {column for line in lines.values() for column in line.cells}
+        groups = dict.fromkeys(group for _, group in self.folded.values()) or [""]
+        columns = [Column(metric.heading, group) for group in groups for metric in self.metrics]
+        table = Table(title, "Condition", ("System", *self.swept), [c for c in columns if c in used], [*lines.values()])
+        if sections == [""]:
+            return replace(table, section_heading="")
+        if len(sections) == len(lines) > 1:  # a heading over every single line would double the table's height
+            flat = [Line("", (line.labels[0], line.section, *line.labels[1:]), line.cells) for line in table.lines]
+            return replace(table, section_heading="", label_headings=("System", "Condition", *self.swept), lines=flat)
+        return table
+
+    def _rank(self, place: Place) -> int:
+        return self.systems.index(place.system)
+
+
+def _identity(place: Place) -> tuple[str, str, str]:
+    return place.system, place.condition, settings(place.sweep)
+
+
+def _fold(conditions: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """Many conditions named like 'tc1-ts1' become sections (tc1) by column groups (ts1), if they fill that grid."""
+    found = [re.fullmatch(r"(.+)[-_/](.+)", condition) for condition in conditions]
+    parts = {match[0]: (match[1], match[2]) for match in found if match}
+    if len(parts) < max(len(conditions), _FOLD_FROM_CONDITIONS):
+        return {}
+    sections, groups = (set(side) for side in zip(*parts.values(), strict=True))
+    full = len(set(parts.values())) == len(parts) == len(sections) * len(groups)
+    return parts if full and 1 < len(groups) <= _FOLD_MOST_GROUPS else {}
+
+
+def _best(rivals: Sequence[Row], metric: MetricInfo) -> str:
+    """The best value as printed, or nothing where no value is worse."""
+    values = [value for row in rivals if (value := row.metrics.get(metric.name)) is not None]
+    if len({metric.display(value) for value in values}) < 2:
+        return ""
+    return metric.display(min(values) if metric.lower_is_better else max(values))
+
+
+def _figure(row: Row, metric: MetricInfo, best: str, reasons: list[str]) -> Cell:
+    if metric.name not in row.metrics:
+        return Cell()
+    if (value := row.metrics[metric.name]) is None:
+        return Cell(f"n/a ({reasons.index(row.undefined.get(metric.name, '')) + 1})")
+    ends = row.intervals.get(metric.name)
+    return Cell(
+        metric.display(value),
+        spread=f"±{metric.display(row.spread[metric.name])}" if metric.name in row.spread else "",
+        interval=(metric.display(ends[0]), metric.display(ends[1])) if ends else None,
+        tone="best" if metric.display(value) == best else "",
+    )
+
+
+def _difference(pair: Comparison, metric: MetricInfo) -> Cell:
+    low, high = (metric.display(end, signed=True) for end in pair.interval)
+    p_value = "p<0.001" if pair.p_value < 0.001 else f"p={pair.p_value:.3f}"
+    cell = Cell(metric.display(pair.difference, signed=True), interval=(low, high), p_value=p_value)
+    if not pair.significant:
+        return cell
+    return replace(
+        cell, p_value=f"{p_value}*", tone="better" if (pair.difference < 0) == metric.lower_is_better else "worse"
+    )
+
+
+def _counts(row: Row) -> str:
+    return f"{row.targets:,} target and {row.nontargets:,} non-target trials"
+
+
+def _count_sentence(rows: Sequence[Row]) -> str:
+    by_count = grouped(rows, lambda row: f"{row.targets:,} / {row.nontargets:,}")
+    if len(by_count) == 1:
+        return f"{_counts(rows[0])}{' each' if len(rows) > 1 else ''}."
+
+    def place(row: Row) -> str:
+        return " ".join(filter(None, [row.condition, settings(row.group)]))
+
+    uneven = {name for name, own in grouped(rows, place).items() if len({_counts(row) for row in own}) > 1}
+    listed = []
+    for count, alike in by_count.items():
+        names = (f"{row.system} {place(row)}".strip() if place(row) in uneven else place(row) for row in alike)
+        listed.append(f"{', '.join(dict.fromkeys(names))}: {count}")
+    return f"Target / non-target trials in {'; '.join(listed)}."
+
+
+def _weights(row: Row) -> str:
+    if not row.calibration:
+        return ""
+    weights = {key: value for key, value in row.calibration.items() if key not in ("fitted_on", "on_itself")}
+    source = f"itself {MARK}" if self_calibrated(row) else row.calibration.get("fitted_on")
+    return _rounded(weights) + (f" (fitted on {source})" if source else "")
+
+
+def _rounded(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(
+            _rounded(inner) if isinstance(inner, Mapping) else f"{key} {_rounded(inner)}"
+            for key, inner in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_rounded, value)) + "]"
+    return f"{value:.4g}" if isinstance(value, float) else show(value)
+
+
+def _resolved(row: Row) -> str:
+    """As in 'backend.rank 43 (f), 45 (m); ubm minutes 20'."""
+    phrases = []
+    for key in dict.fromkeys(key for values in row.resolved.values() for key in values):
+        values = {partition: _rounded(own[key]) for partition, own in row.resolved.items() if key in own}
+        if len(values) == len(row.resolved) and len(set(values.values())) == 1:
+            phrases.append(f"{key} {next(iter(values.values()))}")
+        else:
+            phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
+    return "; ".join(phrases)

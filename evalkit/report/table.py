@@ -1,0 +1,104 @@
+"""What every renderer draws. All text is plain here: each renderer escapes it in its own way."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
+
+
+@dataclass(frozen=True)
+class Cell:
+    value: str = ""
+    spread: str = ""
+    interval: tuple[str, str] | None = None
+    p_value: str = ""
+    tone: Literal["", "best", "better", "worse"] = ""
+
+    @property
+    def bracketed(self) -> str:
+        return f"[{self.interval[0]}, {self.interval[1]}]" if self.interval else ""
+
+    @property
+    def compact(self) -> str:
+        """The interval in the least room, as in '.015-.040'. Between signed numbers a dash would read as a sign."""
+        if not self.interval:
+            return ""
+        short = all(re.fullmatch(r"[+-]?0\.\d{3,}", end) for end in self.interval)
+        low, high = (end.replace("0.", ".", short) for end in self.interval)
+        return f"{low},{high}" if low.startswith(("+", "-")) else f"{low}\N{EN DASH}{high}"
+
+
+class Column(NamedTuple):
+    heading: str
+    group: str = ""
+    """A heading above this column and its like neighbours."""
+
+
+class Line(NamedTuple):
+    section: str
+    labels: tuple[str, ...]
+    cells: dict[Column, Cell]
+
+    def cell(self, column: Column) -> Cell:
+        return self.cells.get(column, Cell())
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    section_heading: str
+    """Empty where the lines are not in sections."""
+    label_headings: tuple[str, ...]
+    columns: list[Column]
+    lines: list[Line]
+    remarks: dict[str, str] = field(default_factory=dict)
+    """A few words on each section."""
+    caption: str = ""
+
+    @property
+    def sections(self) -> dict[str, list[Line]]:
+        """Labels that only repeat the line above are blank."""
+        sections: dict[str, list[Line]] = {}
+        above: dict[str, tuple[str, ...]] = {}
+        for line in self.lines:
+            repeats = len(line.labels) > 1 and above.get(line.section, ())[:1] == line.labels[:1]
+            above[line.section] = line.labels
+            shown = line._replace(labels=("", *line.labels[1:])) if repeats else line
+            sections.setdefault(line.section, []).append(shown)
+        return sections
+
+    @property
+    def groups(self) -> dict[str, list[Column]]:
+        """Empty where no column has a group."""
+        names = dict.fromkeys(column.group for column in self.columns if column.group)
+        return {name: [column for column in self.columns if column.group == name] for name in names}
+
+    def only(self, columns: Collection[Column]) -> Self:
+        """These columns, and the lines that have something in them."""
+        lines = [line for line in self.lines if any(column in line.cells for column in columns)]
+        return replace(self, columns=[column for column in self.columns if column in columns], lines=lines)
+
+    def split(self, fits: Callable[[Self], bool]) -> list[Self]:
+        """Tables that each fit, or hold a single column. Columns with one heading stay together where they can."""
+        units: list[list[Column]] = []
+        for heading in dict.fromkeys(column.heading for column in self.columns):
+            alike = [column for column in self.columns if column.heading == heading]
+            units += [alike] if fits(self.only(alike)) else [[column] for column in alike]
+        parts: list[list[Column]] = []
+        for unit in units:
+            if parts and fits(self.only(parts[-1] + unit)):
+                parts[-1] += unit
+            else:
+                parts.append(unit)
+        return [self.only(part) for part in parts]
+
+
+class Listing(NamedTuple):
+    title: str
+    entries: list[tuple[str, str]]
+
+
+class Summary(NamedTuple):
+    tables: list[Table]
+    listings: list[Listing]
+    notes: list[str]
