@@ -126,7 +126,7 @@ def _digest(path: str) -> str | None:
         if not Path(path).is_file():
             return None
         with Path(path).open("rb") as file:
-            return file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+            return file_digest(file, xxhash.xxh3_128).hexdigest()
     except OSError:
         return None
 

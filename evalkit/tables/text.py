@@ -114,11 +114,14 @@ def _split(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         block = _without_comments(path, block, layout)
     if separator != SPACES:
         block = block.filter(_TEXT.str.contains(rf'[^\s"{separator}]'))
-    elif block["text"].str.contains(r"^ | $|  |[\s&&[^ ]]").any():
+    if block["text"].str.contains('"', literal=True).any():
+        return _split_quoted(path, block, separator)
+    if separator == SPACES and block["text"].str.contains(r"^ | $|  |[\s&&[^ ]]").any():
         block = block.with_columns(_TEXT.str.strip_chars().str.replace_all(r"\s\s+|[\s&&[^ ]]", " "))
-    if not block["text"].str.contains('"', literal=True).any():
-        return block.select("line", cells=_TEXT.str.split(separator))
+    return block.select("line", cells=_TEXT.str.split(separator))
 
+
+def _split_quoted(path: Path, block: pl.DataFrame, separator: str) -> pl.DataFrame:
     cell = pl.element().str.strip_suffix(separator).str.strip_chars()
     block = block.select("line", cells=(_TEXT + separator).str.extract_all(cell_pattern(separator)).list.eval(cell))
     unclosed = block.filter(_CELLS.list.eval(pl.element().str.contains('^"([^"]|"")*$')).list.any())

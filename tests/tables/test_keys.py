@@ -1,0 +1,102 @@
+import h5py
+import numpy as np
+import polars as pl
+import pytest
+
+from evalkit.errors import InputError
+from evalkit.tables import find_files, nist_ids, read_enrollments, read_hdf5, read_key
+
+IDS = {"modelset": [b"m1", b"m2"], "segset": [b"007", b"t2"]}
+
+
+def hdf5(path, **datasets):
+    with h5py.File(path / "file.h5", "w") as file:
+        for name, values in datasets.items():
+            file[name] = np.array(values)
+    return path / "file.h5"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "m1 t1 target",
+        "m1 t1 target extra",
+        "1 m1 t1",
+        "m1,t1,a,target,Y,N",
+        "m1 f t1 target",
+        "m1 t1 bonafide target",
+        "modelid\tsegmentid\tside\ttargettype\nm1\tt1\ta\ttarget",
+    ],
+)
+def test_shapes_of_keys(tmp_path, line):
+    (tmp_path / "key").write_text(line)
+    key = read_key(tmp_path / "key")
+    assert (key.cells.select("model", "test").row(0), key.labels("label").tolist()) == (("m1", "t1"), [True])
+
+
+def test_nist_spellings_agree():
+    assert set(nist_ids(pl.Series(["dir/Name.SPH:B", "name_B", "x/name-b", "name:b"]))) == {"name:b"}
+    assert nist_ids(pl.Series(["name.sph", "name.flac"]), pl.Series(["A", None])).to_list() == ["name:a", "name"]
+
+
+@pytest.mark.parametrize(
+    "masks",
+    [{"trial_mask": [[1, 0], [-1, 1]]}, {"target_mask": [[1, 0], [0, 1]], "nontarget_mask": [[0, 0], [1, 0]]}],
+)
+def test_sidekit_and_older_keys(tmp_path, masks):
+    rows = read_key(hdf5(tmp_path, **IDS, **masks)).cells.rows()
+    assert rows == [("m1", "007", "target"), ("m2", "007", "nontarget"), ("m2", "t2", "target")]
+
+
+def test_scores_outside_the_mask_are_ignored(tmp_path):
+    path = hdf5(tmp_path, **IDS, scores=[[9, 0.5], [-2, 9]], score_mask=[[0, 1], [1, 0]])
+    assert read_hdf5(path).cells.rows() == [("m1", "t2", 0.5), ("m2", "007", -2)]
+
+
+def test_id_map_enrols(tmp_path):
+    path = hdf5(tmp_path, leftids=[b"m", b"m"], rightids=[b"a", b"b"], start=[-1, -1], stop=[-1, -1])
+    assert read_enrollments(path).cells.to_dict(as_series=False) == {"model": ["m", "m"], "recording": ["a", "b"]}
+
+
+@pytest.mark.parametrize(
+    ("datasets", "message"),
+    [
+        ({"other": [1]}, "neither ID/row_ids nor modelset"),
+        ({**IDS, "trial_mask": [[1, 0, 1]]}, "has shape"),
+        ({**IDS, "trial_mask": [[1, 2], [0, 0]]}, "values other than"),
+    ],
+)
+def test_bad_hdf5(tmp_path, datasets, message):
+    with pytest.raises(InputError, match=message):
+        read_hdf5(hdf5(tmp_path, **datasets))
+
+
+def test_an_absurd_size_is_refused_before_it_is_read(tmp_path):
+    with h5py.File(hdf5(tmp_path, **IDS), "a") as file:
+        file.create_dataset("trial_mask", (10**6, 10**6), "i1", chunks=True)
+    with pytest.raises(InputError, match="the limit"):
+        read_hdf5(tmp_path / "file.h5")
+
+
+def test_finding_files_follows_links_but_not_loops(tmp_path):
+    for name in ("real/a/X.SPH", "real/a/._X.SPH", "real/a/notes.txt", "top/y.sph"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "top/link").symlink_to(tmp_path / "real")
+    (tmp_path / "real/back").symlink_to(tmp_path / "top")
+    assert find_files(tmp_path / "top", "*.sph") == ["link/a/X.SPH", "y.sph"]
+
+
+def test_published_voxceleb_list(shared):
+    key = read_key(shared / "samples/trials/voxceleb1/voxceleb1_veri_test.txt")
+    files = pl.concat([key.cells["model"], key.cells["test"]]).n_unique()
+    assert (len(key), key.labels("label").sum(), files) == (37_720, 18_860, 4_715)
+
+
+def test_real_bosaris_key_and_index(shared):
+    key, index = (
+        read_key(shared / f"samples/trials/bosaris-hdf5-hyperion/core-core_det5_{n}.h5") for n in ("key", "ndx")
+    )
+    assert (key.labels("label").sum(), len(key)) == (708, 708 + 29_665)
+    assert (key.cells["model"].n_unique(), key.cells["test"].n_unique()) == (580, 712)
+    assert index.cells.equals(key.cells.drop("label"))
