@@ -48,7 +48,7 @@ class Bootstrap:
         self.draws = _draw(min(count, MOST_UNITS), resamples, seed)
         self.totals = self._weigh(self.labels.astype(np.uint16), 2)  # (label, resamples)
         # A resample that lacks a class has no ROC.
-        self.usable: Array = self.totals.all(0)
+        self.usable = self.totals.min(0) > 0
         self.draws, self.totals = np.ascontiguousarray(self.draws[:, self.usable]), self.totals[:, self.usable]
 
     def _weigh(self, cells: Array, count: int) -> Array:

@@ -34,11 +34,7 @@ def check_request(
         raise InputError(f"the baseline '{baseline}' is not among the systems. {suggest(baseline, set(system_names))}")
     if resamples and not FEWEST_RESAMPLES <= resamples <= limits.RESAMPLES:
         raise InputError(f"resamples must be 0, for no intervals, or {FEWEST_RESAMPLES} to {limits.RESAMPLES:,}.")
-    for trials in {id(trials): trials for trials in trials_list}.values() if by else ():
-        known = trials.described()
-        for name in by:
-            if name not in known:
-                raise InputError(f"the trials have no column '{name}' to break results down by. {suggest(name, known)}")
+    for trials in {id(trials): trials for trials in trials_list}.values():
         trials.groups(by)
 
 
@@ -95,7 +91,7 @@ def evaluate(
         resamples=resamples,
         seed=seed,
         notes=list(dict.fromkeys(notes)),
-        provenance=dict(provenance) or {"versions": {"evalkit": __version__, "numpy": np.__version__}},
+        provenance={"versions": {"evalkit": __version__, "numpy": np.__version__}, **provenance},
         scored=tuple(scored),
     )
 
@@ -178,12 +174,14 @@ def _estimate(
         repeats=repeated,
         spread={name: float(np.std(sample, ddof=1)) for name, sample in repeated.items()},
         trials=first.trials.digest,
-        **({} if group else _details(repeats, measured)),
+        **({} if group else _details(repeats, measured, intervals)),
     )
     return Estimate(row, replicates)
 
 
-def _details(repeats: Sequence[Scored], measured: Sequence[Measured]) -> dict[str, Any]:
+def _details(
+    repeats: Sequence[Scored], measured: Sequence[Measured], intervals: Mapping[str, tuple[float, float]]
+) -> dict[str, Any]:
     """What only a condition's overall row carries."""
     first = repeats[0]
     notes = [note for one in repeats for note in one.notes]
@@ -193,11 +191,7 @@ def _details(repeats: Sequence[Scored], measured: Sequence[Measured]) -> dict[st
             "They were taken as they are. If they are distances, negate them."
         )
         log.warning("%s", notes[-1])
-    if any(
-        all(np.nanmax(sample) == np.nanmin(sample) for sample in one.replicates.values())
-        for one in measured
-        if one.replicates
-    ):
+    if any(np.isclose(*ends, rtol=1e-9, atol=0) for ends in intervals.values()):
         notes.append("An interval of no width means that no resample differed, not that the value is certain.")
     return {
         "calibration": first.calibration,

@@ -10,6 +10,9 @@ import numpy as np
 from evalkit.analysis.results import CONFIDENCE, Comparison, Row
 from evalkit.components import Array
 
+ROUNDING = 1e-12
+"""A relative difference that is never significant."""
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -47,8 +50,9 @@ def compare(pairs: Sequence[tuple[Estimate, Estimate]]) -> list[Comparison]:
             value, base_value = one.row.metrics[name], base.row.metrics.get(name)
             if value is None or base_value is None:
                 continue
-            difference, error = value - base_value, _standard_error(one, base, name)
-            p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else float(difference == 0)
+            difference = value - base_value
+            error = max(_standard_error(one, base, name), ROUNDING * max(abs(value), abs(base_value)))
+            p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else 1
             comparisons.append(
                 Comparison(
                     system=one.row.system,

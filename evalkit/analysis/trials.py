@@ -11,7 +11,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from evalkit import limits
-from evalkit.errors import InputError
+from evalkit.errors import InputError, suggest
+from evalkit.tables import column_name
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,9 @@ class Trials:
         """Each combination of these columns' values, with its trials. A missing value counts as ''."""
         known, columns = self.described(), {}
         for number, name in enumerate(by):
-            values, index = known[name]
+            if not (column := known.get(name) or known.get(column_name(name))):
+                raise InputError(f"the trials have no column '{name}' to break results down by. {suggest(name, known)}")
+            values, index = column
             values = values.cast(pl.String).fill_null("")
             values = values.cast(pl.Enum(values.unique().sort()))
             columns[str(number)] = values if index is None else values.gather(index)

@@ -24,6 +24,7 @@ _MODEL_NAMES = (*MODEL_NAMES, "bio_ref_template_id")
 _TEST_NAMES = (*TEST_NAMES, "probe_template_id", "probe_key")
 PAIR_HINT = "For a file of each class's scores, use --targets and --nontargets."
 _SAMPLE_ROWS = 10_000
+_SIDE = "^[abAB]$"
 _NUMBER = r"(?i)^[-+\u2212]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)$"
 
 Roles = dict[str, str | None]
@@ -56,13 +57,9 @@ def read_columns(path: Path, chosen: Columns) -> Table:
     if not (score := score or table.find(*SCORE_NAMES)):
         raise InputError(f"{path}: none of its columns, {', '.join(table.columns)}, is 'score'. Give --score-column.")
     label = label or table.find(*LABEL_NAMES)
-    return table.named(
-        score=score,
-        label=label,
-        model=table.find(*_MODEL_NAMES),
-        test=table.find(*_TEST_NAMES),
-        **speaker_columns(table),
-    )
+    ids = {"model": table.find(*_MODEL_NAMES), "test": table.find(*_TEST_NAMES), **speaker_columns(table)}
+    both_sides = all(ids[side] or ids[f"{side}_speaker"] for side in ("model", "test"))
+    return table.named(score=score, label=label, **(ids if both_sides else {}))
 
 
 def speaker_columns(table: Table) -> Roles:
@@ -75,65 +72,75 @@ def _chosen_column(table: Table, name: str) -> str:
     return table.require(name)
 
 
+class _Sample:
+    """What the cells of a headerless file's columns look like, judged on rows from all over it."""
+
+    def __init__(self, table: Table) -> None:
+        self.cells = table.cells.gather_every(1 + len(table) // _SAMPLE_ROWS)
+
+    def share(self, column: str, pattern: str) -> float:
+        return int(self.cells[column].str.contains(pattern).sum()) / len(self.cells)
+
+    def is_gender(self, column: str) -> bool:
+        return not spelled(self.cells[column], GENDERS).has_nulls()
+
+    def label_share(self, column: str) -> float:
+        if self.cells.width > 2 and self.is_gender(column):  # 'f' is also false
+            return 0
+        return 1 - spelled(self.cells[column], LABELS | {"spoof": False}).null_count() / len(self.cells)
+
+
 def _by_shape(table: Table, score: str | None, label: str | None) -> Roles:
     """The roles of the columns of a file with no header."""
-    sample = table.cells.gather_every(1 + len(table) // _SAMPLE_ROWS)
-    width = sample.width
-
-    def share(column: str, pattern: str) -> float:
-        return sample[column].str.contains(pattern).sum() / len(sample)
-
-    def is_gender(column: str) -> bool:
-        return not spelled(sample[column], GENDERS).has_nulls()
-
-    def label_share(column: str) -> float:
-        known = spelled(sample[column], LABELS | {"spoof": False})
-        return 0 if is_gender(column) and width > 2 else 1 - known.null_count() / len(sample)
-
+    sample, width = _Sample(table), len(table.columns)
     if not (score or label):
-        if width in (8, 9) and is_gender("4"):  # NIST: train, adaptation, test, sex, model, segment, [side,] decision
+        if width in (8, 9) and sample.is_gender("4"):  # NIST: train, adaptation, test, sex, model, segment, [side,] ...
             roles: Roles = {"train_condition": "1", "test_condition": "3", "gender": "4", "model": "5", "test": "6"}
             return roles | {"side": "7" if width == 9 else None, "score": str(width)}
-        if width in (5, 7) and is_gender("1") and share("3", "^[01-]$") == 1:  # ALIZE: column 3 is a decision
+        if width in (5, 7) and sample.is_gender("1") and sample.share("3", "^[01-]$") == 1:  # ALIZE: 3 is a decision
             return {"gender": "1", "model": "2", "test": "4", "score": str(width)}
 
-    if score is None:
-        numeric = [name for name in sample.columns if name != label and share(name, _NUMBER) >= 0.5]
-        # Ids and labels may be numbers too, but seldom have a fraction.
-        likely = [name for name in numeric if share(name, r"[.,]\d*[1-9]")]
-        likely = likely or [name for name in numeric if label_share(name) < 1] or numeric
-        unclear = len(likely) > 1 and (width == 2 or all(share(name, r"[.,]\d*[1-9]") for name in likely))
-        if not likely or unclear:
-            cause = f"columns {' and '.join(likely)} could each be" if likely else "no column has numbers that could be"
-            raise InputError(f"{table.at(0)}: {cause} the score. Add a header line, or give --score-column.")
-        score = likely[-1]
-    rest = [name for name in sample.columns if name not in (score, label)]
-
+    score = score or _find_score(table, sample, [name for name in table.columns if name != label])
     if label is None and score == str(width) and width in (4, 5):  # bob: claimed id, [model,] real id, probe, score
-        claimed, real, probe = "1", str(width - 2), str(width - 1)
-        if (table.cells[claimed] == table.cells[real]).any() and label_share(probe) < 0.5 and label_share(claimed) < 1:
-            return {
-                "model_speaker": claimed,
-                "model": "2" if width == 5 else None,
-                "test_speaker": real,
-                "test": probe,
-                "score": score,
-            }
+        claimed, model, real, probe = "1", "2" if width == 5 else None, str(width - 2), str(width - 1)
+        unlabelled = sample.label_share(probe) < 0.5 and sample.label_share(claimed) < 1
+        if unlabelled and sample.share(probe, _SIDE) < 1 and (table.cells[claimed] == table.cells[real]).any():
+            return {"model_speaker": claimed, "model": model, "test_speaker": real, "test": probe, "score": score}
 
-    if label is None:
-        # Of two columns beside the score, one is a label only if it is in words: ids may well be 0 and 1.
-        shares = {name: label_share(name) for name in rest if len(rest) != 2 or share(name, "^[A-Za-z_ -]{3,}$") > 0.5}
-        best = [name for name, value in shares.items() if value == max(shares.values()) and value >= 0.5]
-        if len(best) > 1:
-            raise InputError(
-                f"{table.at(0)}: columns {' and '.join(best)} could each be the label. "
-                "Add a header line, or give --label-column."
-            )
-        label = best[0] if best else rest[0] if len(rest) == 1 and share(rest[0], r"^[-+]?\d$") >= 0.5 else None
-    ids = [name for name in rest if name != label]
+    label = label or _find_label(table, sample, [name for name in table.columns if name != score])
+    ids = [name for name in table.columns if name not in (score, label)]
     roles = {"score": score, "label": label}
     if len(ids) >= 2:
         roles |= {"model": ids[0], "test": ids[1]}
-    if len(ids) >= 3 and share(ids[2], "^[abAB]$") == 1:
+    if len(ids) >= 3 and sample.share(ids[2], _SIDE) == 1:
         roles["side"] = ids[2]
     return roles
+
+
+def _find_score(table: Table, sample: _Sample, names: list[str]) -> str:
+    """Ids and labels may be numbers too, but have no fraction; labels have two values; ids come before the score."""
+    numeric = [name for name in names if sample.share(name, _NUMBER) >= 0.5]
+    not_labels = [name for name in numeric if sample.label_share(name) < 1]
+    likely = (
+        [name for name in numeric if sample.share(name, r"[.,]\d*[1-9]")]
+        or (not_labels[-1:] if len(names) > 2 else not_labels)
+        or [name for name in numeric if sample.cells[name].n_unique() != 2]
+        or numeric
+    )
+    if len(likely) != 1:
+        cause = f"columns {' and '.join(likely)} could each be" if likely else "no column has numbers that could be"
+        raise InputError(f"{table.at(0)}: {cause} the score. Add a header line, or give --score-column.")
+    return likely[0]
+
+
+def _find_label(table: Table, sample: _Sample, names: list[str]) -> str | None:
+    if len(names) == 2:  # probably ids, which may well be 0 and 1: only words make a label here
+        names = [name for name in names if sample.share(name, "^[A-Za-z_ -]{3,}$") > 0.5]
+    shares = {name: sample.label_share(name) for name in names}
+    best = [name for name, share in shares.items() if share == max(shares.values()) and share >= 0.5]
+    if len(best) > 1:
+        raise InputError(
+            f"{table.at(0)}: columns {' and '.join(best)} could each be the label. "
+            "Add a header line, or give --label-column."
+        )
+    return best[0] if best else None

@@ -1,12 +1,13 @@
 """Calibrates or fuses score files."""
 
+import filecmp
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from evalkit.analysis.measuring import parse_spec
 from evalkit.analysis.trials import Scored, Trials
@@ -14,6 +15,7 @@ from evalkit.components import Array, Evidence, Fuser
 from evalkit.components.registry import installed
 from evalkit.cost import Cost
 from evalkit.errors import InputError, PluginError
+from evalkit.report.scorefiles import write_scores
 from evalkit.scorefiles.columns import Columns
 from evalkit.scorefiles.joining import join
 from evalkit.scorefiles.reading import ScoreFile, load_key, load_scores
@@ -26,8 +28,21 @@ FITTED, APPLIED, FUSED = "dev", "eval", "fusion"
 class Fusion:
     scored: list[Scored]
     """The parts and their fusion, or the one calibrated system, on each set of trials that has labels."""
-    llrs: pl.DataFrame
-    """`model` and `test` where they are known, and `llr`: of the applied files if any, else of the fitted ones."""
+    trials: Trials
+    llrs: Array
+    """Of the applied files if there are any, else of the fitted ones."""
+    all_labelled: bool
+
+    def write(self, path: Path) -> None:
+        """Write 'model test LLR' lines. A file that holds anything else is never replaced."""
+        try:
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                write_scores(self.trials, self.llrs, whole := Path(folder, "llrs"))
+                if path.exists() and not filecmp.cmp(path, whole, shallow=False):
+                    raise InputError(f"{path}: it exists, with other content. Remove it, or choose another name.")
+                whole.replace(path)
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{path}: there is no folder {path.parent}. Make it first.") from None
 
 
 def fuse_files(
@@ -67,7 +82,7 @@ def fuse_files(
         calibrated = replace(parts[0], llrs=llrs, calibration=calibration, options=options)
         if labelled:
             scored += [calibrated] if len(parts) == 1 else [*parts, replace(calibrated, system=fused_name, scores=llrs)]
-    return Fusion(scored, _as_table(parts[0].trials, llrs))
+    return Fusion(scored, parts[0].trials, llrs, labelled)
 
 
 def _parts(
@@ -101,8 +116,3 @@ def _same_lines(file: ScoreFile, other: ScoreFile) -> bool:
 
 def _evidence(parts: Sequence[Scored]) -> Evidence:
     return Evidence(np.column_stack([part.scores for part in parts]))
-
-
-def _as_table(trials: Trials, llrs: Array) -> pl.DataFrame:
-    ids = {"model": trials.models.gather(trials.model_index), "test": trials.tests.gather(trials.test_index)}
-    return pl.DataFrame({**(ids if trials.has_ids else {}), "llr": llrs})

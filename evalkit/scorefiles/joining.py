@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -26,6 +27,10 @@ _SPELLINGS: tuple[Callable[[pl.Series], pl.Series], ...] = (
 class MissingScores(InputError):
     """Some of a key's trials have no score."""
 
+    def __init__(self, message: str, share: float) -> None:
+        super().__init__(message)
+        self.share = share
+
 
 def join(file: ScoreFile, key: Key | None, system: str, condition: str, llr: bool = False) -> Scored:
     """The file's scores in the key's order. With no key, the file's own labels are used."""
@@ -40,13 +45,19 @@ def join(file: ScoreFile, key: Key | None, system: str, condition: str, llr: boo
     elif key is not file:
         rows = _match(file, key)
         scores = scores[rows]
+        own = [name for name in file.trials.columns.columns if not name.isdigit()]
+        if own and (own := [name for name in own if name not in key.trials.described()]):
+            columns = pl.DataFrame([*key.trials.columns, *file.trials.columns.select(own)[rows]])
+            key = replace(key, trials=replace(key.trials, columns=columns))
         # Scores of the key's spoof trials are expected, and counted as those.
         if (extra := len(file.trials) - len(key.trials)) and extra != key.spoofs:
             notes.append(f"{extra:,} scores in {file.source} are left out: {key.source} has no such trials to judge.")
-        if file.labelled and (differ := np.count_nonzero(file.trials.labels[rows] != key.trials.labels)):
-            notes.append(f"{differ:,} labels in {file.source} differ from those in {key.source}, which are used.")
-        for note in notes:
-            log.warning("%s", note)
+            log.warning("%s", notes[-1])
+        if file.labelled and len(differ := np.flatnonzero(file.trials.labels[rows] != key.trials.labels)):
+            raise InputError(
+                f"{file.source}: {len(differ):,} of its labels differ from those in {key.source}: "
+                f"{_name_trials(key.trials, differ)}. Correct them or, if they are decisions, remove that column."
+            )
     if key.spoofs:
         notes.append(f"{key.spoofs:,} spoof trials in {key.source} are left out: they are not non-targets.")
     return Scored(system, condition, key.trials, scores, scores if llr else None, notes=tuple(notes))
@@ -82,7 +93,8 @@ def _match(file: ScoreFile, key: Key) -> Array | slice:
         hint = f"Its own trials look like {_name_trials(have, np.arange(1))}: check its columns and ids."
     raise MissingScores(
         f"{file.source}: it has no score for {missing.sum():,} of the {len(want):,} trials in {key.source}: "
-        f"{_name_trials(want, np.flatnonzero(missing))}. {hint}"
+        f"{_name_trials(want, np.flatnonzero(missing))}. {hint}",
+        float(missing.mean()),
     )
 
 

@@ -30,7 +30,8 @@ def read_scores(
     if shared and speakers:
         shared = replace(shared, trials=with_speakers(shared.trials, speakers))
     scored = []
-    for name, source in zip(names, [*paths, *pairs], strict=True):
+    sources: list[Path | tuple[Path, Path]] = [*paths, *pairs]
+    for name, source in zip(names, sources, strict=True):
         file = load_pair(*source, columns) if isinstance(source, tuple) else load_scores(source, columns)
         if speakers and not shared:
             file = replace(file, trials=with_speakers(file.trials, speakers))
