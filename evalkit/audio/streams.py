@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 import subprocess
 import tempfile
@@ -22,6 +23,7 @@ Samples = NDArray[np.float32]
 Block = NDArray[Any]  # (samples, channels), in the stream's coding
 
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's mark
+_MP3_LENGTH_TAG = re.compile(rb"\0{8}(Xing|Info)\0{3}")
 _OVERSHOOT = 4
 """Lossy codecs and float files may pass full scale by this factor; more means that they use another scale."""
 
@@ -155,7 +157,7 @@ def _libsndfile(file: BinaryIO, header: Header | None, closing: ExitStack) -> St
         raise cut_short(length, sound.frames, "samples")
     check_size(sound.samplerate, sound.channels, length)
     # Without a Xing or Info tag, an MP3's length is a guess from its first frame's bit rate.
-    estimated = sound.format == "MP3" and b"Xing" not in opening and b"Info" not in opening
+    estimated = sound.format == "MP3" and not _MP3_LENGTH_TAG.search(opening)
     seeks = sound.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
 
     def read(start: int, stop: int) -> Block:

@@ -30,9 +30,9 @@ BANDWIDTHS = np.array([100, 130, 180, 240])
 
 # These set the difficulty. Formants vary by these standard deviations of their logarithm.
 TRACT_SPREAD = 0.03  # a speaker's, shared by all phones
-ACCENT_SPREAD = 0.04  # a speaker's, for each phone
+ACCENT_SPREAD = 0.055  # a speaker's, for each phone
 SESSION_SPREAD = 0.025
-TOKEN_SPREAD = 0.05  # each time that a phone is spoken
+TOKEN_SPREAD = 0.04  # each time that a phone is spoken
 CHANNEL_RIPPLE_DB = 2.0
 SNR_DB = (22, 35)
 
