@@ -22,6 +22,7 @@ _WAV_CODINGS = {(1, 16): "pcm16", (6, 8): "alaw", (7, 8): "ulaw"}  # by format t
 _WAV_PADDED_TAGS = (0x02, 0x11, 0x31)  # ADPCM and GSM fill up their last block
 _WAV_EXTENSIBLE = 0xFFFE
 _WAV_CHUNKS = 1_000
+_OGG_PAGE_BYTES = 65_307
 
 
 class BadAudio(Exception):
@@ -64,12 +65,24 @@ def read_header(file: BinaryIO, size: int, raw: str | None) -> Header | None:
         header = _sphere(file, magic, size)
     elif magic.startswith(b"RIFF") and magic[8:12] == b"WAVE":
         header = _wav(file, int.from_bytes(magic[4:8], "little") + 8, size)
-    elif raw is not None and not magic.startswith((b"fLaC", b"OggS", b".snd")):
+    elif magic.startswith(b"OggS"):
+        _check_last_ogg_page(file, size)
+        return None
+    elif raw is not None and not magic.startswith((b"fLaC", b".snd")):
         header = _raw(raw, size)
     else:
         return None
     check_size(header.sample_rate, header.channels, header.length or 0)
     return header
+
+
+def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
+    """A page has 27 bytes of header, the last of which counts its segments, then their sizes, then the segments."""
+    file.seek(max(0, size - _OGG_PAGE_BYTES))
+    tail = file.read()
+    page = tail[tail.rfind(b"OggS") :]
+    if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
+        raise BadAudio("cut short: its last Ogg page is not whole. Copy it again")
 
 
 def _raw(declaration: str, size: int) -> Header:

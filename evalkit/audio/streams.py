@@ -24,6 +24,7 @@ Block = NDArray[Any]  # (samples, channels), in the stream's coding
 
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's mark
 _MP3_LENGTH_TAG = re.compile(rb"\0{8}(Xing|Info)\0{3}")
+_MP3_TAIL_BYTES = 2048  # a last frame, and tags
 _OVERSHOOT = 4
 """Lossy codecs and float files may pass full scale by this factor; more means that they use another scale."""
 
@@ -84,7 +85,7 @@ def open_stream(source: Source, closing: ExitStack) -> Stream:
         raise BadAudio("it gave no audio" if source.command else "the file is empty")
     header = read_header(file, size, source.raw)
     if header is None or header.coding == "other":
-        return _libsndfile(file, header, closing)
+        return _libsndfile(file, size, header, closing)
     rate, channels, length = header.sample_rate, header.channels, header.length or 0
     if header.coding == "shorten":
         return Stream(rate, channels, length, "pcm16", read_all=partial(_unshorten, file, header))
@@ -134,7 +135,7 @@ def _unshorten(file: BinaryIO, header: Header) -> Block:
     return _read_plain(decoded, plain, 0, header.length)
 
 
-def _libsndfile(file: BinaryIO, header: Header | None, closing: ExitStack) -> Stream:
+def _libsndfile(file: BinaryIO, size: int, header: Header | None, closing: ExitStack) -> Stream:
     import soundfile
 
     file.seek(0)
@@ -169,6 +170,9 @@ def _libsndfile(file: BinaryIO, header: Header | None, closing: ExitStack) -> St
             raise BadAudio(f"damaged or cut short ({error.error_string.rstrip('.')}). Copy it again") from None
         if len(block) < stop - start and not estimated:
             raise cut_short(length, start + len(block), "samples")
+        # libsndfile stops at its guess, so see how far it got: its descriptor shares this file's position.
+        if estimated and file.tell() < size - _MP3_TAIL_BYTES:
+            raise BadAudio("this MP3 has a variable bit rate and does not state its length. Convert it to WAV or FLAC")
         return block
 
     stream = Stream(sound.samplerate, sound.channels, length, "float")

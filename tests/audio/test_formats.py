@@ -3,6 +3,7 @@ import io
 import os
 import sys
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -91,7 +92,16 @@ def test_wav_with_other_chunks_or_written_to_a_pipe(save, options):
 
 
 @pytest.mark.parametrize(
-    ("kind", "subtype"), [*LOSSLESS, ("WAV", "GSM610"), ("WAV", "ULAW"), ("NIST", "ULAW"), ("MP3", None)]
+    ("kind", "subtype"),
+    [
+        *LOSSLESS,
+        ("WAV", "GSM610"),
+        ("WAV", "ULAW"),
+        ("NIST", "ULAW"),
+        ("MP3", None),
+        ("OGG", "VORBIS"),
+        ("OGG", "OPUS"),
+    ],
 )
 def test_a_file_cut_short_is_refused(save, kind, subtype):
     content = encoded(noise(16000), kind, subtype)
@@ -121,6 +131,21 @@ def test_a_file_cut_short_is_refused(save, kind, subtype):
 def test_bad_content_is_refused_with_its_cause(save, content, cause):
     with pytest.raises(InputError, match=rf"audio\.raw: .*{cause}"):
         read(save(content))
+
+
+def test_an_mp3_that_states_no_length_is_read_whole_or_refused(tmp_path):
+    def write(variable):
+        frame = av.AudioFrame.from_ndarray(np.vstack([noise(16000), np.zeros((64000, 1), "i2")]).T, "s16p", "mono")
+        frame.sample_rate = 8000
+        with av.open(str(tmp_path / "a.mp3"), "w", options={"write_xing": "0"}) as container:
+            track = container.add_stream("libmp3lame", rate=8000, layout="mono")
+            track.codec_context.qscale = variable
+            container.mux([*track.encode(frame), *track.encode(None)])
+        return tmp_path / "a.mp3"
+
+    assert 80000 <= len(read(write(variable=False)).samples) < 83000
+    with pytest.raises(InputError, match="variable bit rate"):
+        read(write(variable=True))
 
 
 def test_slight_overshoot_is_clipped(save):
