@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import astuple
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.errors import InputError
+from evalkit.cli.arguments import AllowCommands, DataFolders, PluginFiles, ProtocolName, load_plugins, pairs
 
 if TYPE_CHECKING:
     from evalkit.protocol.inventory import Size
@@ -17,10 +16,11 @@ commands = typer.Typer()
 
 @commands.command()
 def check(
-    protocol: Annotated[str, typer.Argument(help="A built-in name or a file.")],
-    data: Annotated[list[str] | None, typer.Option(metavar="CORPUS=DIR", help="Where a corpus is.")] = None,
+    protocol: ProtocolName,
+    data: DataFolders = None,
     condition: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Check only this condition.")] = None,
-    allow_commands: Annotated[bool, typer.Option("--allow-commands", help="Run the lists' shell commands.")] = False,
+    allow_commands: AllowCommands = False,
+    plugin: PluginFiles = None,
     lists_only: Annotated[bool, typer.Option("--lists-only", help="Open no audio, as with stored vectors.")] = False,
 ) -> None:
     """Count a protocol's speakers, hours and trials, and list all of its problems."""
@@ -29,7 +29,8 @@ def check(
     from evalkit.protocol.inventory import take_inventory
     from evalkit.report.text import printable
 
-    folders = corpus_folders(data or [])
+    load_plugins(plugin)
+    folders = pairs(data, "--data CORPUS=DIR")
     loaded = load_protocol(protocol, data=folders, conditions=condition or (), allow_commands=allow_commands)
     inventory = take_inventory(loaded, read_files=not lists_only)
     partition = f", a background model per {loaded.partition}" if loaded.partition else ""
@@ -44,17 +45,6 @@ def check(
         print(printable(f"Note: {note}"), flush=True)
     refuse(str(loaded.path), inventory.problems)
     print("No problems found in the lists. No audio was opened." if lists_only else "No problems found.")
-
-
-def corpus_folders(settings: Sequence[str]) -> dict[str, Path]:
-    """From the values of --data."""
-    folders = {}
-    for setting in settings:
-        name, _, folder = setting.partition("=")
-        if not name or not folder or name in folders:
-            raise InputError(f"--data {setting}: write CORPUS=DIR, once for each corpus.")
-        folders[name] = Path(folder)
-    return folders
 
 
 def _print_sizes(headings: Sequence[str], sizes: "Sequence[Size]") -> None:

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError, first_few
-from evalkit.protocol.model import Condition, Protocol, Rows
+from evalkit.protocol.model import Condition, Protocol, Rows, union
 from evalkit.protocol.overlap import Overlaps
 from evalkit.protocol.schema import Count
 from evalkit.tables import first_few_of
@@ -41,7 +41,7 @@ def used_sets(protocol: Protocol, roles: Collection[str] | None) -> dict[str, Ro
 
 def used_rows(protocol: Protocol, roles: Collection[str] | None) -> Rows:
     parts = [*used_sets(protocol, roles).values(), *(condition.rows for condition in protocol.conditions.values())]
-    return np.unique(np.concatenate(parts))
+    return union(*parts)
 
 
 def find_problems(
@@ -78,7 +78,7 @@ def find_problems(
     leaks: dict[tuple[str, str, str], list[str]] = {}
     for condition in protocol.conditions.values():
         problems += _trial_problems(protocol, condition, overlaps)
-        problems += _training_problems(protocol, condition, roles)
+        problems += _partition_problems(protocol, condition, roles)
         others = [("set", name, sets[name]) for name in condition.set_names(roles) if name in sets]
         if (other := condition.calibrate_on) is not None:
             others.append(("calibration condition", other, protocol.conditions[other].rows))
@@ -174,12 +174,9 @@ def _trial_problems(protocol: Protocol, condition: Condition, overlaps: Overlaps
             )
 
 
-def _training_problems(protocol: Protocol, condition: Condition, roles: Collection[str] | None) -> Iterator[str]:
+def _partition_problems(protocol: Protocol, condition: Condition, roles: Collection[str] | None) -> Iterator[str]:
     for name in condition.set_names(roles):
-        if name not in protocol.sets:
-            if needy := sorted(role for role in roles or () if role not in condition.roles):
-                yield f"there is no training data for {first_few(needy)}. Add a [background] section to the protocol."
-        elif protocol.partition and len(protocol.sets[name]):
+        if protocol.partition and len(protocol.sets.get(name, ())):
             values = protocol.recordings[protocol.partition]
             tested, trained = (
                 set(values.gather(rows).drop_nulls().unique()) for rows in (condition.rows, protocol.sets[name])

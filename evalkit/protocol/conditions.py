@@ -12,7 +12,7 @@ from evalkit.components import Reader
 from evalkit.errors import InputError
 from evalkit.protocol.catalogue import Catalogue
 from evalkit.protocol.lists import Lists, by_key, positions
-from evalkit.protocol.model import Condition, Rows
+from evalkit.protocol.model import Condition, Rows, union
 from evalkit.protocol.schema import ConditionSpec, Filter
 from evalkit.tables import MODEL_NAMES, Table, first_few_of, read_table
 
@@ -178,7 +178,7 @@ class ConditionLoader:
     ) -> None:
         """A recording of unknown partition is in that of its trials, since no trial crosses partitions."""
         catalogue = self.catalogue
-        if not catalogue.column(column, np.union1d(enroll_rows, tests)).null_count():
+        if not catalogue.column(column, union(enroll_rows, tests)).null_count():
             return
         if column in table.columns:
             first_trials = np.unique(model_index, return_index=True)[1]

@@ -86,7 +86,7 @@ def _joined(pattern: Path, tables: Sequence[Table]) -> Table:
 
 
 def matching(table: Table, spec: Filter, where: str) -> pl.Series:
-    """Marks the rows that pass. A wanted value that no row has is refused, since it is likely misspelt."""
+    """Marks the rows that pass. A value that no row has is refused, since it is likely misspelt."""
     keep = pl.repeat(True, len(table), eager=True)
     for wanted, tests in ((True, spec.where), (False, spec.exclude)):
         for name, values in tests.items():
@@ -94,7 +94,7 @@ def matching(table: Table, spec: Filter, where: str) -> pl.Series:
                 raise InputError(f"{where}: there is no column '{name}' to filter on. {suggest(name, table.columns)}")
             cells, forms = _comparable(table.cells[column], values)
             present = cells.unique()
-            if wanted and (absent := [value for value, form in zip(values, forms, strict=True) if form not in present]):
+            if absent := [value for value, form in zip(values, forms, strict=True) if form not in present]:
                 raise InputError(f"{where}: no row has {name} = '{absent[0]}'. {_values_of(table.cells[column])}")
             keep &= cells.is_in(forms).fill_null(False) == wanted
     if not keep.any():

@@ -25,7 +25,7 @@ from evalkit.tables import Table, column_name, read_recordings
 def load_protocol(
     name_or_path: str | Path,
     *,
-    data: Mapping[str, Path] | None = None,
+    data: Mapping[str, str | Path] | None = None,
     conditions: Sequence[str] = (),
     allow_commands: bool = False,
 ) -> Protocol:
@@ -33,8 +33,6 @@ def load_protocol(
 
     Lists that cannot be read are refused here. Lists that disagree are left to `require_sound`.
     """
-    if isinstance(name_or_path, Path) and (name_or_path / "protocol.toml").is_file():
-        name_or_path /= "protocol.toml"
     path = installed().find_file("protocol", name_or_path).absolute()
     spec = ProtocolSpec.parse(read_toml(path), str(path))
     _check_names(spec, str(path))
@@ -66,7 +64,7 @@ def load_protocol(
 
 
 class _Loader:
-    def __init__(self, path: Path, spec: ProtocolSpec, data: Mapping[str, Path]) -> None:
+    def __init__(self, path: Path, spec: ProtocolSpec, data: Mapping[str, str | Path]) -> None:
         self.path, self.spec = path, spec
         readers = {
             name: installed().create(
@@ -161,7 +159,7 @@ def _read_ids(path: Path) -> Table:
     return table.named(id="1").filter(table.cells["1"].str.to_lowercase().ne_missing("id"))
 
 
-def _locate(name: str, spec: CorpusSpec, reader: Reader, protocol: Path, data: Mapping[str, Path]) -> Path:
+def _locate(name: str, spec: CorpusSpec, reader: Reader, protocol: Path, data: Mapping[str, str | Path]) -> Path:
     own = None if spec.path is None else Path(spec.path.replace("\\", "/"))
     if name in data:
         place = Path(data[name]).expanduser().absolute()

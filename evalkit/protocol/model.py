@@ -19,6 +19,11 @@ Rows = NDArray[np.int64]  # row numbers in Protocol.recordings
 MIX = -1  # as a channel number
 
 
+def union(*parts: Rows) -> Rows:
+    """Sorted and distinct. Counting is much quicker than hashing, for row numbers."""
+    return np.flatnonzero(np.bincount(np.concatenate(parts)))
+
+
 @dataclass(frozen=True)
 class Condition:
     name: str
@@ -42,7 +47,7 @@ class Condition:
     @property
     def rows(self) -> Rows:
         """Every recording that it uses, once."""
-        return np.union1d(self.enroll_rows, self.test_rows)
+        return union(self.enroll_rows, self.test_rows)
 
     @property
     def enroll_models(self) -> NDArray[np.int64]:

@@ -15,7 +15,7 @@ class Overlaps:
     def __init__(self, protocol: Protocol, rows: Rows, digests: Mapping[str, str | None]) -> None:
         """Files with no digest are told apart by their paths."""
         audio = protocol.audio[rows].with_columns(row=rows).drop_nulls("path")
-        paths = audio["path"].unique()
+        paths = audio["path"].unique(maintain_order=True)
         contents = pl.Series([_content(path, digests.get(path)) for path in paths], dtype=pl.String).rank("dense")
         chosen = pl.col("channel")
         every_channel = audio["channel"].filter(audio["channel"] != MIX).unique().to_list() or [0]
@@ -51,9 +51,10 @@ class Overlaps:
         keys = [*same, "content", "channel"]
         reach = pl.col("end").cum_max().over(keys)
         furthest = pl.when(pl.col("end") == reach).then("row").forward_fill().over(keys)
-        those = those.join(self._spans, on="row").sort("start", "row")
+        these, those = (side.join(self._spans, on="row") for side in (these, those))
+        those = those.join(these, on=keys, how="semi").sort("start", "row")
         those = those.select(*keys, begins="start", reach=reach, other=furthest)
-        these = these.join(self._spans, on="row").sort("end", "row")
+        these = these.join(those, on=keys, how="semi").sort("end", "row")
         met = these.join_asof(
             those, left_on="end", right_on="begins", by=keys, allow_exact_matches=False, check_sortedness=False
         )

@@ -113,8 +113,10 @@ class Table:
         return self.cells[column]
 
     def numbers(self, column: str, *, optional: bool = False, finite: bool = True) -> NDArray[np.float64]:
-        """`optional` gives NaN for an empty cell; `finite=False` lets 'nan' and 'inf' through."""
+        """`optional` gives NaN for an empty cell or 'NA'; `finite=False` lets 'nan' and 'inf' through."""
         cells = self.cells[column]
+        if optional:
+            cells = cells.replace(["NA", "N/A", "n/a", "NaN", "nan"], None)
         values = cells.cast(pl.Float64, strict=False)
         if values.null_count() > cells.null_count():
             self._refuse_unclear_commas(column)

@@ -56,7 +56,7 @@ def test_unknown_ids_and_missing_audio_are_named_at_once(tiny, cli, command):
         ("protocol.toml", '"train"', '"trian"', "no row has set = 'trian'. The column set has: test, train"),
         ("protocol.toml", '"train"', '"train", speaker = "cy"', "no row passes the filter. The column set has"),
         ("protocol.toml", "enroll =", "expect.models.f = 3\nenroll =", r"2 models \(f\) where 3 are expected"),
-        ("protocol.toml", '[background]\nwhere = { set = "train" }', "", "no training data for ubm"),
+        ("protocol.toml", "where =", 'exclude.speaker = "Xia"\nwhere =', "no row has speaker = 'Xia'"),
     ],
 )
 def test_problems(tiny, name, old, new, message):
@@ -121,3 +121,13 @@ def test_check_reads_headers(tiny, cli):
         assert part in outcome.err
     assert "1 file(s) at 16000 Hz will be resampled" in outcome.out
     assert cli("check", tiny.path, "--lists-only").status == 0
+
+
+def test_two_different_channels_need_a_choice(tiny, cli):
+    write_noise(tiny.folder / "ann2.wav", 20, channels=2)
+    command = ("run", tiny.path, "-s", "gmm-ubm", "--set", "ubm.components=2")
+    outcome = cli(*command)
+    assert outcome.status == 2
+    assert "ann2.wav: its 2 channels differ" in outcome.err
+    tiny.change("recordings.tsv", "ann2.wav,ann,f,test,,,", "ann2.wav,ann,f,test,,,B")
+    assert cli(*command).status == 0

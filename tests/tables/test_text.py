@@ -116,6 +116,10 @@ def test_unclear_numbers_are_refused_with_their_line(saved, content):
         read_table(saved(content)).numbers("2")
 
 
+def test_optional_numbers(saved):
+    assert str(read_table(saved("a,NA,x\nb,,x\nc,2,x")).numbers("2", optional=True).tolist()) == "[nan, nan, 2.0]"
+
+
 def test_genders(saved):
     table = read_recordings(saved("ID,Sex\na,Female\nb,M\nc,\nd,unknown\ne,tall\n"))
     assert table.filter(table.cells["id"] != "e").genders("gender").to_list() == ["f", "m", None, None]

@@ -71,9 +71,12 @@ def test_anything_more_stays_a_command(tmp_path, entry):
 
 @pytest.mark.parametrize("scp", ["wav.scp", "feats.scp"])
 def test_commands_run_only_if_the_command_line_allows(tmp_path, cli, scp):
-    write_noise(tmp_path / "a.wav", 0)
-    write_noise(tmp_path / "b.wav", 1)
+    for seed, name in enumerate("abc"):
+        write_noise(tmp_path / f"{name}.wav", seed)
     kaldi(tmp_path, "touch ran; cat a.wav |", scp)
+    with (tmp_path / "data" / scp).open("a") as entries, (tmp_path / "p.toml").open("a") as protocol:
+        entries.write("c c.wav")
+        protocol.write('[background]\nwhere.id = "c"')
     for command in (["check"], ["run", "-s", "gmm-ubm"]):
         outcome = cli(*command, "p.toml")
         assert outcome.status == 2
