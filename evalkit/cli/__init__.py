@@ -9,7 +9,7 @@ import sys
 
 import typer
 
-from evalkit.cli import check, corpora, inventory, run, scores
+from evalkit.cli import check, corpora, inventory, report, run, saved, scaffold, scores
 from evalkit.errors import InputError, PluginError
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, inventory, scores, corpora, check):
+for module in (run, inventory, scores, report, corpora, check, saved, scaffold):
     app.add_typer(module.commands)
 
 

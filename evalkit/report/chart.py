@@ -36,10 +36,10 @@ class Axis(NamedTuple):
 
     @classmethod
     def linear(cls, label: str, low: float, high: float) -> Self:
-        """With at most seven ticks, at round numbers."""
+        """With at most eight ticks, at round numbers."""
         high = high if high > low else low + 1
-        power = 10.0 ** math.floor(math.log10((high - low) / 6))
-        step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 6.5)
+        power = 10.0 ** math.floor(math.log10((high - low) / 7))
+        step = next(power * factor for factor in (1, 2, 5, 10) if (high - low) / (power * factor) <= 7.5)
         places = step * np.arange(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)
         return cls(label, low, high, {place: f"{place:z.10g}".replace("-", "\N{MINUS SIGN}") for place in places})
 

@@ -12,7 +12,7 @@ from evalkit.cost import Cost
 from evalkit.errors import InputError, suggest
 from evalkit.report import curves
 from evalkit.report.chart import COLORS, DASHES, GREY, Axis, Chart, Panel, Style, Trace
-from evalkit.report.summary import MARK, grouped, self_calibrated, settings, show
+from evalkit.report.wording import MARK, grouped, settings, show, system_label
 
 KINDS = {
     "sweep": "Metrics against the swept value",
@@ -62,7 +62,7 @@ def _chosen_points(rows: Sequence[Row], at: Sequence[str]) -> list[str]:
         return [list(points)[pick] for pick in picks]
     swept = {(key, show(value)) for point in points.values() for key, value in point.items()}
     wanted: dict[str, set[str]] = {}
-    for word in at:
+    for word in _words(at, {value for _, value in swept}):
         matches = [(key, value) for key, value in swept if word in (value, f"{key}={value}")]
         if not matches:
             known = suggest(word, [f"{key}={value}" for key, value in swept]) if swept else "This run has no sweep."
@@ -72,13 +72,20 @@ def _chosen_points(rows: Sequence[Row], at: Sequence[str]) -> list[str]:
     return [name for name, point in points.items() if all(show(point.get(k)) in v for k, v in wanted.items())]
 
 
+def _words(at: Sequence[str], values: set[str]) -> Iterator[str]:
+    """'key=1,2' gives 'key=1' and 'key=2'. A swept value that holds commas stays whole."""
+    for text in at:
+        key, equals, listed = ("", "", text) if text in values else text.rpartition("=")
+        yield from (key + equals + word.strip() for word in ([listed] if listed in values else listed.split(",")))
+
+
 def _style(color: int, dash: int = 0) -> Style:
     """Once the colours run out, the dashes change."""
     return Style(COLORS[color % len(COLORS)], DASHES[(dash + color // len(COLORS)) % len(DASHES)])
 
 
 def _label(row: Row, sweep: dict[str, Any]) -> str:
-    return ", ".join(filter(None, [row.system + (f" {MARK}" if self_calibrated(row) else ""), settings(sweep)]))
+    return ", ".join(filter(None, [system_label(row), settings(sweep)]))
 
 
 def _series(results: Results, rows: Sequence[Row], systems: list[str], points: list[str]) -> list[_Series]:
@@ -92,20 +99,21 @@ def _series(results: Results, rows: Sequence[Row], systems: list[str], points: l
 
 
 def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
-    lines, marks = [], []
+    lines, marks, equal = [], [], []
     legend = {one.label: one.style for one in series} | {"least cost": Style(shape="circle")}
     for _, style, scored in series:
         roc = Roc.of(scored.scores, scored.trials.labels)
-        lines.append(Trace(*map(curves.probit, curves.det(roc)), style))
+        x, y = map(curves.probit, curves.det(roc))
+        lines.append(Trace(x, y, style))
+        equal.append(x[np.argmin(np.abs(x - y))])
         marks.append((*curves.cheapest(roc, cost), style._replace(shape="circle")))
         if scored.llrs is not None:
             thresholds = np.array([at.threshold for at in cost.points])
             p_fa, p_hit = curves.accepted(scored.llrs, scored.trials.labels, thresholds)
-            marks.append((p_fa, 1 - p_hit, style._replace(shape="square")))
+            marks.insert(0, (p_fa, 1 - p_hit, style._replace(shape="square")))
             legend["Bayes threshold"] = Style(shape="square")
 
     # The axes run from 0.1% to 60%, and further where an operating point or an equal error rate needs it.
-    equal = [line.x[np.argmin(np.abs(np.subtract(line.x, line.y)))] for line in lines]
     rates = np.concatenate([rate for p_fa, p_miss, _ in marks for rate in (p_fa, p_miss)])
     needed = np.concatenate([curves.probit(rates[(rates > 0) & (rates < 1)]), [z for z in equal if abs(z) < 5]])
     ticks = curves.probit(np.array(_DET_PERCENTS) / 100)
@@ -114,7 +122,7 @@ def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
     low, high = ticks[first], ticks[last]
     crowded = (2, 10, 60) if high - low > 4.8 else ()
     labels = {ticks[n]: f"{_DET_PERCENTS[n]:g}" for n in range(first, last + 1) if _DET_PERCENTS[n] not in crowded}
-    points = [Trace(*(np.clip(curves.probit(rate), low, high) for rate in (x, y)), style) for x, y, style in marks]
+    points = [Trace(curves.probit(x).clip(low, high), curves.probit(y).clip(low, high), style) for x, y, style in marks]
     axes = Axis("False-alarm rate (%)", low, high, labels), Axis("Miss rate (%)", low, high, labels)
     return [Panel("", *axes, [Trace([low, high], [low, high], _GUIDE), *lines, *points])], legend
 

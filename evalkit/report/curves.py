@@ -47,7 +47,7 @@ def accepted(llrs: Array, labels: Array, thresholds: Array) -> tuple[Array, Arra
 
 
 def bayes_error(llrs: Array, labels: Array, log_odds: Array) -> tuple[Array, Array]:
-    """The error rate at each prior over that of deciding by the prior alone: at the Bayes threshold, and at the best."""
+    """Each prior's error rate over that of deciding by the prior alone: at the Bayes threshold, and at the best."""
     prior = 1 / (1 + np.exp(-log_odds))
     miss, false_alarm = (weight / np.minimum(prior, 1 - prior) for weight in (prior, 1 - prior))
     p_fa, p_hit = accepted(llrs, labels, -log_odds)

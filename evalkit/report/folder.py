@@ -1,10 +1,8 @@
 """Run folders: results.json, score files, the trials behind them, and report.html."""
 
-import logging
 import os
-import tempfile
 from collections.abc import Iterator, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import xxhash
@@ -13,18 +11,17 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from evalkit.analysis.results import FORMAT, Results
 from evalkit.analysis.trials import Scored
 from evalkit.errors import InputError
+from evalkit.report.nist import FORMS
 from evalkit.report.page import page
 from evalkit.report.plots import PLOT_FILE
-from evalkit.report.scorefiles import read_scores, read_trials, write_scores, write_trials
-from evalkit.report.staging import Staging, inside, interrupted, staging
-from evalkit.report.summary import grouped, settings
-from evalkit.report.text import FileNames, printable
+from evalkit.report.scorefiles import read_scores, read_trials, score_paths, write_scores, write_trials
+from evalkit.report.staging import Staging, check_writable, inside, interrupted, staging
+from evalkit.report.text import FileNames
+from evalkit.report.wording import grouped, settings
 
 RESULTS = "results.json"
-PLOTS = "plots"
 _INDEX = "files.json"
 _REPORT = "report.html"
-log = logging.getLogger(__name__)
 
 
 class _Entry(BaseModel):
@@ -56,25 +53,14 @@ class _Index(BaseModel):
 
 def check_out(out: Path) -> None:
     """Refuse a place where `write_run` could not write, or should not. Nothing is created."""
-    nearest = next(path for path in (out, *out.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir():
-        raise InputError(f"{out}: cannot hold a run, since {nearest} is not a folder. Choose another --out.")
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-        out.exists()  # raises for a name that is too long
-    except OSError as error:
-        raise InputError(f"{out}: cannot write there: {error.strerror}. Choose another --out.") from None
-    if os.path.lexists(out / RESULTS):
-        try:
-            _read_results(out)
-        except InputError as error:
-            raise InputError(f"{error} It is left as it is: move it, or choose another --out.") from None
+    check_writable(out)
+    _check_owner(out)
 
 
 def write_run(results: Results, out: Path) -> None:
     """Write a folder that stands alone. An earlier, different run in it moves to `out/earlier/N`."""
-    check_out(out)
     with staging(out) as stage:
+        _check_owner(out)
         entries = list(_stage_scores(results, stage))
         data = {name: _digest(stage.staged(name)) for name in stage.names}
         stage.path(_REPORT).write_text(page(results), encoding="utf-8", newline="\n")
@@ -87,13 +73,9 @@ def write_run(results: Results, out: Path) -> None:
         earlier = _earlier_files(out)
         if _same_run(out, stage, earlier, data):
             replaced = [name for name in (RESULTS, _REPORT) if _digest(out / name) == earlier.get(name)]
-            aside = stage.commit(discard=[*replaced, _INDEX])
+            stage.commit(discard=[*replaced, _INDEX])
         else:
-            plots = [f"{PLOTS}/{path.name}" for path in (out / PLOTS).glob("*") if PLOT_FILE.fullmatch(path.name)]
-            aside = stage.commit(keep=[RESULTS, _INDEX, *earlier, *plots] if earlier else [])
-    if aside:
-        what = "held different results" if (aside / RESULTS).exists() else "had other files in the way"
-        log.warning("%s %s, which are now in %s.", printable(str(out)), what, printable(str(aside)))
+            stage.commit(keep=[RESULTS, _INDEX, *earlier, *_derived(out)] if earlier else [RESULTS])
 
 
 def read_run(folder: Path, scores: bool = True) -> Results:
@@ -120,19 +102,23 @@ def read_run(folder: Path, scores: bool = True) -> Results:
         trials = read_trials({part: checked(name) for part, name in alike[0][1].trials.items()})
         for number, entry in alike:
             arrays = {"scores": entry.scores, "llrs": entry.llrs}
-            values = {key: read_scores(checked(name)) for key, name in arrays.items() if name}
-            scored[number] = Scored(**dict(entry) | {"trials": trials} | values)
+            values: dict[str, Any] = {key: read_scores(checked(name)) for key, name in arrays.items() if name}
+            scored[number] = Scored(**dict(entry, trials=trials, **values))
     return results.model_copy(update={"scored": tuple(scored[number] for number in sorted(scored))})
 
 
-def score_paths(results: Results, top: str, suffix: str = ".txt") -> list[PurePosixPath]:
-    """TOP/SYSTEM[/SWEEP POINT][/seed=N]/CONDITION.txt for each of `results.scored`."""
-    names, repeated = FileNames(), any(len(row.seeds) > 1 for row in results.rows)
-    paths = []
-    for one in results.scored:
-        between = [settings(one.sweep, ","), f"seed={one.seed}" if repeated and one.seed is not None else ""]
-        paths.append(names.path(top, one.system, *filter(None, between), one.condition or "all", suffix=suffix))
-    return paths
+def _check_owner(out: Path) -> None:
+    if os.path.lexists(out / RESULTS):
+        try:
+            _read_results(out)
+        except InputError as error:
+            raise InputError(f"{error} It is left as it is: move it, or choose another --out.") from None
+
+
+def _derived(out: Path) -> list[str]:
+    """Plots and submissions, which would mislead beside the results of another run."""
+    plots = [f"plots/{path.name}" for path in (out / "plots").glob("*") if PLOT_FILE.fullmatch(path.name)]
+    return [*plots, *(f"nist-{form}" for form in FORMS)]
 
 
 def _stage_scores(results: Results, stage: Staging) -> Iterator[_Entry]:
@@ -151,7 +137,7 @@ def _stage_scores(results: Results, stage: Staging) -> Iterator[_Entry]:
             "scores": str(scores),
             "llrs": None if one.llrs is None else str(llrs),
         }
-        yield _Entry(**{name: getattr(one, name) for name in _Entry.model_fields} | paths)
+        yield _Entry.model_validate({name: getattr(one, name) for name in _Entry.model_fields} | paths)
 
 
 def _read_results(folder: Path) -> Results:

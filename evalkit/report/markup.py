@@ -6,14 +6,16 @@ from typing import Any
 import polars as pl
 
 from evalkit.analysis.results import Comparison, Results, Row
-from evalkit.report.console import Grid, arrange
-from evalkit.report.summary import SELF_CALIBRATED, grouped, self_calibrated, settings, summarize
+from evalkit.report.grid import Grid, layouts
+from evalkit.report.summary import summarize
 from evalkit.report.table import Cell, Table
 from evalkit.report.text import latex, markdown, spreadsheet
+from evalkit.report.wording import SELF_CALIBRATED, grouped, self_calibrated, settings
 
 # About what a page of the article class holds in its footnote size.
 _LATEX_CHARACTERS = 80
 _LATEX_ROWS = 44
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
 
 
 def to_markdown(results: Results) -> str:
@@ -46,22 +48,22 @@ def _markdown_table(table: Table) -> str:
 
 
 def _caption(table: Table) -> str:
-    """The title's companion, with the sections' remarks, for which these tables have no room."""
+    """With the sections' remarks, for which these tables have no room."""
     alike = grouped(table.remarks, table.remarks.__getitem__)
-    remarks = [f"{remark[0].upper()}{remark[1:]} in {'; '.join(sections)}." for remark, sections in alike.items()]
-    return " ".join([table.caption, *remarks]).strip()
+    remarks = [f"{'; '.join(sections)}: {remark}." for remark, sections in alike.items()]
+    return " ".join(filter(None, [table.caption, table.bold_note, *remarks]))
 
 
 def to_latex(results: Results) -> str:
     summary = summarize(results)
-    lines = [r"% Needs \usepackage{booktabs}."]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
     for table in summary.tables:
-        pieces = [piece for grid in arrange(table, _LATEX_CHARACTERS) for piece in _tabulars(grid)]
+        pieces = [piece for grid in layouts(table, _LATEX_CHARACTERS)[0] for piece in _tabulars(grid)]
         for number, tabular in enumerate(pieces):
             caption = "Continued." if number else _caption(table)
             caption = f"{table.title}. {caption}" if table.title else caption
             lines += [r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{latex(caption)}}}"]
-            lines += [*tabular, r"\end{table}", ""]
+            lines += [_SHRINK_TO_FIT + "{%", *tabular, r"\end{table}", ""]
     for title, entries in summary.listings:
         items = [rf"\item {latex(f'{label}: {text}')}" for label, text in entries]
         lines += [rf"\noindent\textbf{{{title}}}", r"\begin{itemize}", *items, r"\end{itemize}", ""]
@@ -101,7 +103,7 @@ def _tabulars(grid: Grid) -> Iterator[list[str]]:
                 pages.append([])
             pages[-1] += [r"\midrule", *chunk]
     for page in pages:
-        yield [*head, *page, r"\bottomrule", r"\end{tabular}"]
+        yield [*head, *page, r"\bottomrule", r"\end{tabular}}"]
 
 
 def _latex_cell(cell: Cell, stacked: bool) -> str:
@@ -123,7 +125,12 @@ def to_csv(results: Results) -> str:
     pairs = grouped(results.comparisons, _place)
     extras = [_csv_extras(row, pairs.get(_place(row), []), results) for row in results.rows]
     more = pl.DataFrame(extras, infer_schema_length=None)
-    frame = results.to_frame().hstack(more.select(pl.exclude("notes", "caption"), "notes", "caption"))
+    frame = results.to_frame()
+    groups = dict.fromkeys(f"by_{column}" for row in results.rows for column in row.group)
+    names = [*dict.fromkeys(["system", "condition", *(key for row in results.rows for key in row.sweep), *groups])]
+    last = ["notes", "caption"]
+    columns = frame.hstack(more).to_dict()
+    frame = pl.DataFrame([columns[name] for name in (*names, *(n for n in columns if n not in names + last), *last)])
     texts = {}
     for column in frame:
         if column.dtype.is_nested():
@@ -145,7 +152,7 @@ def _csv_extras(row: Row, pairs: list[Comparison], results: Results) -> dict[str
         extras |= {"baseline": pair.baseline, name: pair.difference}
         extras |= {f"{name}_low": pair.interval[0], f"{name}_high": pair.interval[1], f"{name}_p": pair.p_value}
     if row.calibration:
-        extras["fitted_on"] = row.calibration.get("fitted_on")
+        extras["calibration"] = settings(row.calibration)
     notes = [SELF_CALIBRATED] if self_calibrated(row) else []
     notes += [f"Undefined: {why.rstrip('.')}." for why in dict.fromkeys(row.undefined.values())]
     return extras | {"notes": " ".join(notes), "caption": " ".join([results.caption, *results.notes])}

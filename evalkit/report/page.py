@@ -3,19 +3,19 @@
 The page's charts are SVG from a template. Every run pays for them, and Matplotlib would take longer than a warm run.
 """
 
-from collections.abc import Iterator, Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from evalkit.analysis.results import Results, Row
+from evalkit.analysis.results import Results
 from evalkit.components import Array
 from evalkit.report.chart import Axis, Panel, Trace
 from evalkit.report.charts import KINDS, make_charts
-from evalkit.report.summary import grouped, per_system, show, summarize
-from evalkit.report.table import Listing
+from evalkit.report.details import options, provenance
+from evalkit.report.summary import summarize
 from evalkit.report.text import printable
+from evalkit.report.wording import grouped
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -33,10 +33,6 @@ def page(results: Results) -> str:
     """One file that needs no other, and no script."""
     rows = [row for row in results.rows if not row.group]
     counts = dict.fromkeys((row.condition, row.targets, row.nontargets, row.resampled, row.trials) for row in rows)
-    details = [
-        Listing("Options", [(f"{system}: {part}", text) for system, part, text in _options(rows)]),
-        Listing("Provenance", [*_flat(results.provenance), ("bootstrap seed", str(results.seed))]),
-    ]
     return (
         _templates()
         .get_template("page.html.jinja")
@@ -46,31 +42,9 @@ def page(results: Results) -> str:
             charts=grouped(make_charts(results), lambda chart: KINDS[chart.kind]),
             repeated=any(row.spread for row in rows),
             counts=counts,
-            details=[listing for listing in details if listing.entries],
+            details=[listing for listing in (options(rows), provenance(results)) if listing.entries],
         )
     )
-
-
-def _options(rows: list[Row]) -> Iterator[tuple[str, str, str]]:
-    """Each part of each system. The tables give the swept values, so the first sweep point stands for all."""
-    for own in grouped(rows, lambda row: row.system).values():
-        own = [row for row in own if row.sweep == own[0].sweep]
-        for part in dict.fromkeys(part for row in own for part in row.options):
-            for label, text in per_system(own, lambda row, part=part: _option(row, part)):  # type: ignore[misc]
-                yield label + (" (first sweep point)" if own[0].sweep else ""), part, text
-
-
-def _option(row: Row, part: str) -> str:
-    value = row.options.get(part)
-    return show(value).removeprefix("{").removesuffix("}") if value else ""
-
-
-def _flat(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flat(value, f"{prefix}{key}: ")
-        else:
-            yield f"{prefix}{key}", show(value)
 
 
 def _across(values: Array | float, axis: Axis) -> Array:

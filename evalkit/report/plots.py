@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # With no dates in them, the same results give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 PLOT_FILE = re.compile(rf"({'|'.join(KINDS)})(-.+)?\.({'|'.join(_METADATA)})")
-_SETTINGS = {
+_SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
     "font.size": 9,
@@ -31,7 +31,7 @@ _SETTINGS = {
     "svg.hashsalt": "evalkit",
     "pdf.fonttype": 42,
 }
-_MARKERS = {"dot": ("o", 3.5), "circle": ("o", 6), "square": ("s", 5.5)}
+_MARKERS = {"dot": ("o", 3.5), "circle": ("o", 4.5), "square": ("s", 7)}
 _NEEDS = {"sweep": "a run with --sweep", "tippett": "calibrated LLRs", "bayes-error": "calibrated LLRs"}
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def save_plots(
 ) -> list[Path]:
     """Write folder/KIND-CONDITION.png for these kinds, or for all that the results allow.
 
-    `at` chooses the sweep points whose curves are drawn, by value ('20') or in full ('background.minutes=20').
+    `at` chooses the sweep points whose curves are drawn, as '5,20' or as 'background.minutes=5,20'.
     """
     import matplotlib
 
@@ -64,11 +64,9 @@ def save_plots(
         for chart in charts:
             name = names.path("-".join(filter(None, [chart.kind, chart.condition])), suffix=f".{file_type}")
             _figure(chart).savefig(stage.path(name), dpi=180, metadata=_METADATA[file_type], bbox_inches="tight")
-        aside = stage.commit()
+        stage.commit()
     if file_type != "svg" and any("Glyph" in str(warning.message) for warning in caught):
         log.warning("the plots' font lacks some characters of the names. SVG plots use the viewer's fonts.")
-    if aside:
-        log.warning("different plots of the same names are now in %s.", printable(str(aside)))
     return [folder / name for name in stage.names]
 
 

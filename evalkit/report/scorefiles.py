@@ -3,26 +3,39 @@
 import io
 from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evalkit.analysis.results import Results
 from evalkit.analysis.trials import Trials
+from evalkit.report.text import FileNames
+from evalkit.report.wording import settings
 
 # Sets users' columns apart from `id` and `speaker`, whatever their names.
 _OWN = "column:"
 
 
-def write_text(frame: pl.DataFrame, path: Path, **options: Any) -> None:
-    """Polars reports a full disk without its error number, so it formats slices and Python writes them."""
-    header = options.pop("include_header", True)
+def score_paths(results: Results, top: str, suffix: str = ".txt") -> list[PurePosixPath]:
+    """TOP/SYSTEM[/SWEEP POINT][/seed=N]/CONDITION.txt for each of `results.scored`."""
+    names, repeated = FileNames(), any(len(row.seeds) > 1 for row in results.rows)
+    paths = []
+    for one in results.scored:
+        between = [settings(one.sweep, ","), f"seed={one.seed}" if repeated and one.seed is not None else ""]
+        paths.append(names.path(top, one.system, *filter(None, between), one.condition or "all", suffix=suffix))
+    return paths
+
+
+def write_text(frame: pl.DataFrame, path: Path, header: bool = True, quote: bool = True, separator: str = "\t") -> None:
+    """Polars formats slices and Python writes them, so that a full disk is an OSError with its error number."""
     with path.open("wb") as file:
         for number, rows in enumerate(frame.iter_slices(1_000_000)):
-            buffer = io.BytesIO()
-            rows.write_csv(buffer, **{"separator": "\t", "include_header": header and not number} | options)
-            file.write(buffer.getbuffer())
+            text = io.BytesIO()
+            style: Literal["necessary", "never"] = "necessary" if quote else "never"
+            rows.write_csv(text, separator=separator, include_header=header and not number, quote_style=style)
+            file.write(text.getbuffer())
 
 
 def write_scores(trials: Trials, values: NDArray[np.float64], path: Path) -> None:
@@ -30,7 +43,7 @@ def write_scores(trials: Trials, values: NDArray[np.float64], path: Path) -> Non
     models, tests = (ids.str.replace_all(r"[\t\r\n]", " ") for ids in (trials.models, trials.tests))
     columns = {"model": models.gather(trials.model_index), "test": tests.gather(trials.test_index)}
     frame = pl.DataFrame(columns | {"score": pl.Series(values, dtype=pl.Float64)})
-    write_text(frame, path, include_header=False, quote_style="never")
+    write_text(frame, path, header=False, quote=False)
 
 
 def read_scores(path: Path) -> NDArray[np.float64]:

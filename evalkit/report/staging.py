@@ -6,20 +6,24 @@ files in the way go to earlier/N, and the new ones take their places. Whoever fi
 
 import filecmp
 import json
+import logging
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from filelock import FileLock
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, first_few
+from evalkit.report.text import printable
 
-PENDING = ".evalkit-pending"
+_PENDING = ".evalkit-pending"
 _LOCK = ".evalkit-lock"
 _EARLIER = "earlier"
 _MOVES = "moves.json"
+log = logging.getLogger(__name__)
 
 
 class Staging:
@@ -35,28 +39,29 @@ class Staging:
         return path
 
     def staged(self, name: str) -> Path:
-        return self.folder / PENDING / "new" / name
+        return self.folder / _PENDING / "new" / name
 
-    def commit(self, keep: Sequence[str] = (), discard: Sequence[str] = ()) -> Path | None:
+    def commit(self, keep: Sequence[str] = (), discard: Sequence[str] = ()) -> None:
         """Move `keep` aside, drop `discard`, and bring in the new files, each in order.
 
-        Anything else that is in their way is kept too, unless it has the same bytes. Returns the place of what was
-        kept, if anything was.
+        Anything else that is in their way is moved aside too, unless it has the same bytes.
         """
         obstacles = [found for name in self.names if (found := self._obstacle(name)) and found not in discard]
         keep = [name for name in dict.fromkeys([*keep, *obstacles]) if self._holds(name)]
         aside = self._vacant()
         moves = [(name, f"{aside}/{name}") for name in keep]
-        moves += [(name, f"{PENDING}/old/{name}") for name in discard]
-        moves += [(f"{PENDING}/new/{name}", name) for name in self.names]
-        draft = self.folder / PENDING / "draft.json"
+        moves += [(name, f"{_PENDING}/old/{name}") for name in discard]
+        moves += [(f"{_PENDING}/new/{name}", name) for name in self.names]
+        draft = self.folder / _PENDING / "draft.json"
         draft.write_text(json.dumps(moves), encoding="utf-8")
         for path in (*map(self.staged, self.names), draft):
             with path.open("rb+") as file:
                 os.fsync(file.fileno())
         draft.rename(draft.with_name(_MOVES))
         _finish(self.folder)
-        return self.folder / aside if keep else None
+        if keep:
+            tops = first_few(dict.fromkeys(PurePosixPath(name).parts[0] for name in keep))
+            log.warning("%s", printable(f"moved earlier, different files to {self.folder / aside}: {tops}."))
 
     def _holds(self, name: str) -> bool:
         return not self._blocked(name) and os.path.lexists(inside(self.folder, name))
@@ -86,19 +91,32 @@ class Staging:
 @contextmanager
 def staging(folder: Path) -> Iterator[Staging]:
     """One writer at a time. Leaving without a commit changes nothing."""
+    check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK):
         _finish(folder)
-        (folder / PENDING).mkdir()
+        (folder / _PENDING).mkdir()
         try:
             yield Staging(folder)
         finally:
             if not interrupted(folder):
-                shutil.rmtree(folder / PENDING, ignore_errors=True)
+                shutil.rmtree(folder / _PENDING, ignore_errors=True)
+
+
+def check_writable(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"{folder}: cannot write there, since {nearest} is not a folder. Choose another --out.")
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+        with suppress(FileNotFoundError):
+            folder.stat()  # raises for a name that is too long
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write there: {error.strerror}. Choose another --out.") from None
 
 
 def interrupted(folder: Path) -> bool:
-    return (folder / PENDING / _MOVES).exists()
+    return (folder / _PENDING / _MOVES).exists()
 
 
 def inside(folder: Path, name: str) -> Path:
@@ -111,15 +129,15 @@ def inside(folder: Path, name: str) -> Path:
 def _finish(folder: Path) -> None:
     """Safe to repeat from any point: no rename ever replaces a file."""
     if interrupted(folder):
-        for old, new in json.loads((folder / PENDING / _MOVES).read_bytes()):
+        for old, new in json.loads((folder / _PENDING / _MOVES).read_bytes()):
             source, target = inside(folder, old), inside(folder, new)
             if os.path.lexists(source) and not os.path.lexists(target):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 source.rename(target)
                 _prune(source.parent, folder)
-        (folder / PENDING / _MOVES).unlink()
-    if (folder / PENDING).exists():
-        shutil.rmtree(folder / PENDING)
+        (folder / _PENDING / _MOVES).unlink()
+    if (folder / _PENDING).exists():
+        shutil.rmtree(folder / _PENDING)
 
 
 def _prune(parent: Path, folder: Path) -> None:

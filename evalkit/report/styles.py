@@ -1,6 +1,8 @@
-"""Prints results in the style that the user chose."""
+"""Prints what the user chose of the results, in the style that they chose."""
 
 import sys
+from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Console
 
@@ -35,6 +37,21 @@ def print_results(results: Results, style: str = "rich") -> None:
         emoji=False,
         highlight=False,
     )
+
+
+def narrow(results: Results, metrics: Sequence[str] = (), intervals: bool = True) -> Results:
+    """The same results, showing these metrics in this order, and perhaps with no intervals or paired differences."""
+    known = {metric.name: metric for metric in results.metrics}
+    changes: dict[str, Any] = {}
+    for name in metrics:
+        if name not in known:
+            raise InputError(f"this run has no metric called '{name}'. {suggest(name, known)}")
+    if metrics:
+        order = dict.fromkeys([*metrics, *known])
+        changes["metrics"] = [known[name].model_copy(update={"shown": name in metrics}) for name in order]
+    if not intervals:
+        changes |= {"rows": [row.model_copy(update={"intervals": {}}) for row in results.rows], "comparisons": []}
+    return results.model_copy(update=changes)
 
 
 def _encodable(text: str) -> str:

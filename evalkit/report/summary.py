@@ -1,19 +1,16 @@
 """Lays results out as tables, listings and notes."""
 
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
 
 from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
-from evalkit.report.table import Cell, Column, Line, Listing, Summary, Table
+from evalkit.report.details import decided, weight_tables
+from evalkit.report.table import Cell, Column, Line, Summary, Table
+from evalkit.report.wording import MARK, SELF_CALIBRATED, grouped, self_calibrated, settings, show, system_label
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 Place = Row | Comparison
 
-SELF_CALIBRATED = "Weights fitted on these same trials, so the figures are optimistic."
-MARK = "\N{DAGGER}"
 _FOLD_FROM_CONDITIONS = 6
 _FOLD_MOST_GROUPS = 4
 
@@ -21,61 +18,14 @@ _FOLD_MOST_GROUPS = 4
 def summarize(results: Results) -> Summary:
     whole = [row for row in results.rows if not row.group]
     layout = _Layout(results)
-    tables = []
+    tables: list[Table] = []
     for by, rows in grouped(results.rows, lambda row: tuple(row.group)).items():
         table = layout.figures(rows, f"By {' and '.join(by)}" if by else "")
         tables.append(table if tables else replace(table, caption=f"{results.caption} {table.caption}".strip()))
-    for (baseline, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
-        title = f"Difference from {baseline}" + (f", by {' and '.join(by)}" if by else "")
-        tables.append(layout.differences(pairs, title))
-    listings = [
-        Listing("Calibration and fusion weights", per_system(whole, _weights)),
-        Listing("Decided by the data", per_system(whole, _resolved)),
-    ]
-    return Summary(tables, [listing for listing in listings if listing.entries], list(results.notes))
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
-def show(value: Any) -> str:
-    """An option's value as it would be typed."""
-    if isinstance(value, Mapping):
-        return "{" + settings(value) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(show, value)) + "]"
-    if value is None or isinstance(value, bool):
-        return str(value).lower()
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
-
-
-def settings(values: Mapping[str, Any], separator: str = ", ") -> str:
-    return separator.join(f"{key}={show(value)}" for key, value in values.items())
-
-
-def self_calibrated(row: Row) -> bool:
-    return bool(row.calibration and row.calibration.get("on_itself"))
-
-
-def per_system(rows: Sequence[Row], describe: Callable[[Row], str]) -> list[tuple[str, str]]:
-    """Each system's descriptions, once each, labelled with as much of their place as tells them apart."""
-    entries = []
-    for system, own in grouped(rows, lambda row: row.system).items():
-        for text, alike in grouped(own, describe).items():
-            conditions = dict.fromkeys(row.condition for row in alike)
-            points = dict.fromkeys(settings(row.sweep) for row in alike)
-            label = system
-            if len(conditions) < len({row.condition for row in own}):
-                label += f" on {', '.join(conditions)}"
-            if len(points) < len({settings(row.sweep) for row in own}):
-                label += f" at {'; '.join(points)}"
-            if text:
-                entries.append((label, text))
-    return entries
+    for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
+        tables.append(layout.differences(pairs, f", by {' and '.join(by)}" if by else ""))
+    tables = [table for table in tables if table.lines] + weight_tables(whole)
+    return Summary(tables, [listing for listing in [decided(whole)] if listing.entries], list(results.notes))
 
 
 class _Layout:
@@ -86,7 +36,7 @@ class _Layout:
         self.swept = list(dict.fromkeys(key for row in results.rows for key in row.sweep))
         self.systems = list(dict.fromkeys(row.system for row in results.rows))
         self.folded = _fold(list(dict.fromkeys(row.condition for row in results.rows)))
-        self.marked = {_identity(row) for row in results.rows if self_calibrated(row)}
+        self.labels = {_identity(row): system_label(row) for row in results.rows if not row.group}
 
     def figures(self, rows: Sequence[Row], title: str) -> Table:
         reasons = list(dict.fromkeys(row.undefined.get(name, "") for row in rows for name in self._undefined(row)))
@@ -103,21 +53,28 @@ class _Layout:
         if any(self_calibrated(row) for row in rows):
             sentences.append(f"{MARK} {SELF_CALIBRATED}")
         sentences += [f"({number}) Undefined: {why.rstrip('.')}." for number, why in enumerate(reasons, 1)]
-        counts = grouped(rows, lambda row: self._section(row))
+        counts = grouped(rows, self._section)
         if table.section_heading and all(len({_counts(row) for row in own}) == 1 for own in counts.values()):
-            table = replace(table, remarks={section: _counts(own[0]) for section, own in counts.items()})
+            table = replace(
+                table,
+                remarks={section: _counts(own[0]) + " each" * bool(self.folded) for section, own in counts.items()},
+            )
         else:
             sentences.insert(0, _count_sentence(rows))
         return replace(table, caption=" ".join(sentences))
 
-    def differences(self, pairs: Sequence[Comparison], title: str) -> Table:
+    def differences(self, pairs: Sequence[Comparison], by: str) -> Table:
         cells = [
             (pair, metric, _difference(pair, metric))
             for pair in pairs
             for metric in self.metrics
             if metric.name == pair.metric
         ]
-        table = self._arrange(title, cells)
+        table = self._arrange(f"Difference from {pairs[0].baseline}{by}", cells)
+        if len(names := {line.labels[0] for line in table.lines}) == 1 and len(table.label_headings) > 1:
+            lines = [line._replace(labels=line.labels[1:]) for line in table.lines]
+            title = f"{names.pop()} minus {pairs[0].baseline}{by}"
+            table = replace(table, title=title, label_headings=table.label_headings[1:], lines=lines)
         compared = dict.fromkeys(metric for _, metric, _ in cells)
         higher = [metric.label for metric in compared if not metric.lower_is_better]
         direction = "Negative is better" + (f", except for {', '.join(higher)}." if higher else ".")
@@ -138,7 +95,7 @@ class _Layout:
         sections = list(dict.fromkeys(self._section(place) for place, _, _ in cells))
         order = {section: number for number, section in enumerate(sections)}
         for place, metric, cell in sorted(cells, key=lambda c: (order[self._section(c[0])], self._rank(c[0]))):
-            system = f"{place.system} {MARK}" if _identity(place) in self.marked else place.system
+            system = self.labels.get(_identity(place), place.system)
             labels = (system, *(show(place.sweep[key]) if key in place.sweep else "" for key in self.swept))
             line = lines.setdefault((self._section(place), labels), Line(self._section(place), labels, {}))
             line.cells[Column(metric.heading, self.folded[place.condition][1] if self.folded else "")] = cell
@@ -196,7 +153,7 @@ def _figure(row: Row, metric: MetricInfo, best: str, reasons: list[str]) -> Cell
 
 def _difference(pair: Comparison, metric: MetricInfo) -> Cell:
     low, high = (metric.display(end, signed=True) for end in pair.interval)
-    p_value = "p<0.001" if pair.p_value < 0.001 else f"p={pair.p_value:.3f}"
+    p_value = "p<.001" if pair.p_value < 0.001 else f"p={pair.p_value:.3f}".replace("=0.", "=.").replace("1.000", "1")
     cell = Cell(metric.display(pair.difference, signed=True), interval=(low, high), p_value=p_value)
     if not pair.significant:
         return cell
@@ -223,34 +180,3 @@ def _count_sentence(rows: Sequence[Row]) -> str:
         names = (f"{row.system} {place(row)}".strip() if place(row) in uneven else place(row) for row in alike)
         listed.append(f"{', '.join(dict.fromkeys(names))}: {count}")
     return f"Target / non-target trials in {'; '.join(listed)}."
-
-
-def _weights(row: Row) -> str:
-    if not row.calibration:
-        return ""
-    weights = {key: value for key, value in row.calibration.items() if key not in ("fitted_on", "on_itself")}
-    source = f"itself {MARK}" if self_calibrated(row) else row.calibration.get("fitted_on")
-    return _rounded(weights) + (f" (fitted on {source})" if source else "")
-
-
-def _rounded(value: Any) -> str:
-    if isinstance(value, Mapping):
-        return ", ".join(
-            _rounded(inner) if isinstance(inner, Mapping) else f"{key} {_rounded(inner)}"
-            for key, inner in value.items()
-        )
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_rounded, value)) + "]"
-    return f"{value:.4g}" if isinstance(value, float) else show(value)
-
-
-def _resolved(row: Row) -> str:
-    """As in 'backend.rank 43 (f), 45 (m); ubm minutes 20'."""
-    phrases = []
-    for key in dict.fromkeys(key for values in row.resolved.values() for key in values):
-        values = {partition: _rounded(own[key]) for partition, own in row.resolved.items() if key in own}
-        if len(values) == len(row.resolved) and len(set(values.values())) == 1:
-            phrases.append(f"{key} {next(iter(values.values()))}")
-        else:
-            phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
-    return "; ".join(phrases)

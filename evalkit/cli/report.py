@@ -1,0 +1,45 @@
+"""evalkit report."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+Names = list[str] | None
+
+
+@commands.command()
+def report(
+    run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The --out of an earlier run.")],
+    table: Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")] = "rich",
+    metric: Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the run's.")] = None,
+    intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True,
+    plots: Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")] = None,
+    kind: Annotated[
+        Names, typer.Option(metavar="NAME", help="Only this plot: det, sweep, histogram, tippett or bayes-error.")
+    ] = None,
+    at: Annotated[Names, typer.Option(metavar="V1,V2", help="Draw the curves of these swept values.")] = None,
+    nist: Annotated[
+        str | None, typer.Option(metavar="FORM", help="Write submissions to OUT/nist-FORM: sre04, sre08, sre18, sre21.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="For plots and submissions; else RUN_DIR.")] = None,
+) -> None:
+    """Print a stored run's tables, or write its plots or NIST submissions."""
+    from evalkit import report as reports
+    from evalkit.report.text import printable
+
+    reports.check_style(table)
+    plots = plots or ("png" if kind or at else None)
+    if plots:
+        reports.check_plots(kind or (), plots)
+    results = reports.narrow(reports.read_run(run, scores=bool(plots or nist)), metric or (), intervals)
+    out = out or (run.parent if run.is_file() else run)
+    written = reports.export_nist(results, out, nist) if nist else []
+    if plots:
+        written += reports.save_plots(results, out / "plots", kind or (), plots, at or ())
+    if not (plots or nist) or table != "rich":
+        reports.print_results(results, table)
+    for path in written:
+        print(f"Wrote {printable(str(path))}", file=sys.stderr)

@@ -1,0 +1,107 @@
+"""What lies behind the figures: weights, values that the data decided, options and provenance."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from evalkit.analysis.results import Results, Row
+from evalkit.report.table import Cell, Column, Line, Listing, Table
+from evalkit.report.wording import grouped, settings, show, system_label
+
+
+def weight_tables(rows: Sequence[Row]) -> list[Table]:
+    """Fusion and plain calibration apart, since the one's columns are systems and the other's are not."""
+    swept = list(dict.fromkeys(key for row in rows for key in row.sweep))
+    kinds = grouped((row for row in rows if _weights(row)), lambda row: len(_weights(row)) <= 2)
+    tables = []
+    for plain, own in sorted(kinds.items()):
+        lines = []
+        for row in own:
+            source = str((row.calibration or {}).get("fitted_on") or "")
+            labels = (system_label(row), row.condition, *(show(row.sweep.get(key, "")) for key in swept), source)
+            lines.append(Line("", labels, {Column(name): Cell(text) for name, text in _weights(row).items()}))
+        # Reversed, so that what ends every line, such as an offset, also ends the table.
+        columns = [*dict.fromkeys(column for line in lines for column in reversed(line.cells))][::-1]
+        title = "Calibration weights" if plain else "Fusion weights"
+        title += " of the first seed" if any(row.spread for row in own) else ""
+        tables.append(Table(title, "", ("System", "Condition", *swept, "Fitted on"), columns, lines, minor=plain))
+    return tables
+
+
+def decided(rows: Sequence[Row]) -> Listing:
+    return Listing("Decided by the data", _per_system(rows, _resolved))
+
+
+def options(rows: Sequence[Row]) -> Listing:
+    """Each part of each system. The tables give the swept values, so the first sweep point stands for all."""
+    entries = []
+    for own in grouped(rows, lambda row: row.system).values():
+        own = [row for row in own if row.sweep == own[0].sweep]
+        for part in dict.fromkeys(part for row in own for part in row.options):
+            entries += [(f"{label}: {part}", text) for label, text in _per_system(own, partial(_option, part))]
+    return Listing("Options" + (" at the first sweep point" if any(row.sweep for row in rows) else ""), entries)
+
+
+def provenance(results: Results) -> Listing:
+    entries = [(": ".join(path), show(value)) for path, value in _leaves(results.provenance)]
+    return Listing("Provenance", [*entries, ("bootstrap seed", str(results.seed))])
+
+
+def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, Mapping):
+        for key, inner in value.items():
+            yield from _leaves(inner, (*path, str(key)))
+    else:
+        yield path, value
+
+
+def _weights(row: Row) -> dict[str, str]:
+    """The fuser's numbers by their innermost names. The weight of a system's own score is its scale."""
+    weights = {}
+    for (*outer, name), value in _leaves(row.calibration or {}):
+        name = "scale" if outer and name == row.system else name
+        numbers = dict(enumerate(value, 1)) if isinstance(value, list) else {0: value}
+        for number, weight in numbers.items():
+            if type(weight) in (int, float):
+                heading = f"{name} {number}" if number else name
+                heading += "'" * (heading in weights)
+                weights[heading] = f"{weight:z.3f}" if 0.01 <= abs(weight) < 1e5 else f"{weight:z.3g}"
+    return weights
+
+
+def _option(part: str, row: Row) -> str:
+    value = row.options.get(part)
+    return settings(value) if isinstance(value, Mapping) else "" if value in (None, [], ()) else show(value)
+
+
+def _per_system(rows: Sequence[Row], describe: Callable[[Row], str]) -> list[tuple[str, str]]:
+    """Each system's descriptions, once each, labelled with as much of their place as tells them apart."""
+    entries = []
+    for system, own in grouped(rows, lambda row: row.system).items():
+        for text, alike in grouped(own, describe).items():
+            conditions = dict.fromkeys(row.condition for row in alike)
+            points = dict.fromkeys(settings(row.sweep) for row in alike)
+            label = system
+            if len(conditions) < len({row.condition for row in own}):
+                label += f" on {', '.join(conditions)}"
+            if len(points) < len({settings(row.sweep) for row in own}):
+                label += f" at {'; '.join(points)}"
+            if text:
+                entries.append((label, text))
+    return entries
+
+
+def _resolved(row: Row) -> str:
+    """As in 'backend.rank 43 (f), 45 (m); ubm minutes 20'."""
+    phrases = []
+    for key in dict.fromkeys(key for values in row.resolved.values() for key in values):
+        values = {partition: _short(own[key]) for partition, own in row.resolved.items() if key in own}
+        if len(values) == len(row.resolved) and len(set(values.values())) == 1:
+            phrases.append(f"{key} {next(iter(values.values()))}")
+        else:
+            phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
+    return "; ".join(phrases)
+
+
+def _short(value: Any) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else show(value)
