@@ -29,14 +29,6 @@ class OnImpostors(Trainable):
         return [joined("impostors", self.seconds, self.max_examples)]
 
 
-class OnPieces(Trainable):
-    piece_seconds: PositiveFloat | None = None
-    """Train on pieces of recordings with this much speech each, to match short tests; unset, on whole recordings."""
-
-    def needs(self) -> list[Need]:
-        return [Need(role, seconds=self.piece_seconds, cut=self.piece_seconds is not None) for role in self.roles]
-
-
 def choose_rank(component: Component, option: str, auto: int, most: int, reason: str) -> int:
     """The value of a rank option: the user's number, which may not pass `most`, or else `auto`, brought within it."""
     rank: Rank = getattr(component, option)
@@ -44,27 +36,27 @@ def choose_rank(component: Component, option: str, auto: int, most: int, reason:
         return max(1, min(auto, most))
     if rank > most:
         raise InputError(
-            f"{component.name}: {option} = {rank:,}, but the limit is {most:,} ({reason}). "
+            f"{option} = {rank:,}, but the limit is {most:,} ({reason}). "
             'Lower it, set it to "auto", or add training data.'
         )
     return rank
 
 
-def require_speakers(component: Component, data: Dataset, role: str) -> int:
+def require_speakers(data: Dataset, role: str) -> int:
     """The number of speakers, which must be two or more."""
     if data.speaker_count < 2:
         raise InputError(
-            f"{component.name} needs at least 2 speakers for the role '{role}', but its data has "
+            f"it needs at least 2 speakers for the role '{role}', but its data has "
             f"{data.speaker_count}. Add speakers to that set."
         )
     return data.speaker_count
 
 
-def require_repeats(component: Component, data: Dataset, role: str) -> int:
+def require_repeats(data: Dataset, role: str) -> int:
     """Examples minus speakers: the degrees of freedom within speakers, of which there must be some."""
     if len(data) == data.speaker_count:
         raise InputError(
-            f"{component.name} learns how a speaker's recordings differ, so it needs speakers with at least 2, but "
+            f"it learns how a speaker's recordings differ, so it needs speakers with at least 2, but "
             f"each of the {len(data):,} speakers for the role '{role}' has one. Add recordings or speaker labels."
         )
     return len(data) - data.speaker_count

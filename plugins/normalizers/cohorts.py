@@ -16,7 +16,7 @@ class CohortNormalizer(Normalizer):
         for role in self.roles:
             if len(data.role(role)) < 2:
                 raise InputError(
-                    f"{self.name} needs a cohort of at least 2, but the role '{role}' has {len(data.role(role))}. "
+                    f"it needs a cohort of at least 2, but the role '{role}' has {len(data.role(role))}. "
                     "Add speakers to that set."
                 )
         return self
@@ -33,13 +33,13 @@ class CohortNormalizer(Normalizer):
         used = ~np.isnan(scores)
         if (used.sum(axis=1) < 2).any():
             raise InputError(
-                f"{self.name}: without a cohort model's own speaker, fewer than 2 examples are left in the role "
+                f"without a cohort model's own speaker, fewer than 2 examples are left in the role "
                 f"'{role}'. Add speakers to that set."
             )
         means, deviations = scores.mean(axis=1, where=used), scores.std(axis=1, where=used)
         if (flat := deviations <= 1e-6 * np.abs(means)).any():
             raise InputError(
-                f"{self.name}: the role '{role}' gives one model or test the constant score {means[flat][0]:.6g}, "
+                f"the role '{role}' gives one model or test the constant score {means[flat][0]:.6g}, "
                 "so there is no spread to divide by. Check that set for copies of one recording, or add speakers."
             )
         return np.column_stack([means, deviations])

@@ -7,11 +7,11 @@ from pydantic import PositiveInt
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, VectorBackend
 
-from ..background import OnPieces, Rank, choose_rank
+from ..background import Rank, choose_rank
 from .factors import Statistics, Subspace, random_loadings
 
 
-class Ivector(OnPieces, VectorBackend):
+class Ivector(VectorBackend):
     """The posterior mean of w in supervector = m + T w, with T trained by EM with minimum divergence."""
 
     name = "ivector"

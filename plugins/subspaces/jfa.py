@@ -50,8 +50,8 @@ class Jfa(Backend):
 
     def resolve(self, data: Dataset) -> Self:
         size = self.ubm.state["means"].size
-        speakers = require_speakers(self, data, SPEAKER)
-        repeats = require_repeats(self, data.role(SESSION), SESSION)
+        speakers = require_speakers(data, SPEAKER)
+        repeats = require_repeats(data.role(SESSION), SESSION)
         for_v = f"one fewer than the {speakers:,} speakers; supervectors of {size:,} values"
         for_u = f"{len(data.role(SESSION)):,} examples minus their speakers; supervectors of {size:,} values"
         # V explains its own speakers nearly in full, so on them EM would shrink D to nothing.

@@ -31,7 +31,7 @@ class Glds(VectorBackend):
         dimensions = frames.shape[1]
         if (size := math.comb(dimensions + self.degree, self.degree)) > limits.EXPANSION_VALUES:
             raise InputError(
-                f"glds: degree {self.degree} on {dimensions} features gives {size:,} values, and the limit is "
+                f"degree {self.degree} on {dimensions} features gives {size:,} values, and the limit is "
                 f"{limits.EXPANSION_VALUES:,}. Lower the degree, or use fewer features."
             )
         places = _places(dimensions + 1, self.degree)

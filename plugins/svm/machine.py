@@ -3,10 +3,10 @@
 With one positive example, the dual's constraint makes its multiplier a the sum of the impostors', so
 w = a (t - p) for a point p in the impostors' convex hull, and the dual objective is 2 a - a^2 |t - p|^2 / 2.
 So p is the point of the hull nearest to t, at a distance d, and a = min(C, 2 / d^2). The support vectors lie on
-w . x + b = -1, and the distance of a test from the hyperplane is (t - p) . (x - p) / d - 1 / (a d).
+w . x + b = -1, so a test x lies (t - p) . (x - p) / d - m from the hyperplane, where m = 1 / (a d) is the margin.
 """
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import PositiveFloat
@@ -30,9 +30,11 @@ class Svm(OnImpostors, Scorer):
 
     cost: PositiveFloat = 100
     """The penalty C, on a kernel scaled so that the impostors' mean diagonal is 1."""
+    unit: Literal["margin", "vector"] = "margin"
+    """The distance's unit. "margin" gives w . x + b; "vector" divides that by |w|, and then needs a Z-norm."""
 
     def resolve(self, data: Dataset) -> Self:
-        require_speakers(self, data, "impostors")
+        require_speakers(data, "impostors")
         return self
 
     def fit(self, data: Dataset) -> Arrays:
@@ -53,14 +55,18 @@ class Svm(OnImpostors, Scorer):
         distances = np.sqrt(np.vecdot(normals, normals))
         if inside := np.flatnonzero(distances**2 <= INSIDE * spread).tolist():
             raise InputError(
-                f"svm: no hyperplane parts {first_few('+'.join(batch.recordings[row]) for row in inside)} from the "
+                f"no hyperplane parts {first_few('+'.join(batch.recordings[row]) for row in inside)} from the "
                 f"{len(impostors):,} impostors in {len(centre):,} dimensions. Check for copies of this audio among "
                 "the impostors; for short vectors, add length-norm or use the cosine or plda scorer."
             )
         normals /= distances[:, None]
         mean_diagonal = spread + centre @ centre
         margins = np.maximum(distances / 2, mean_diagonal / (self.cost * distances))
-        return {"normals": normals, "biases": -(np.vecdot(normals, nearest) + margins)}
+        biases = -(np.vecdot(normals, nearest) + margins)
+        if self.unit == "margin":
+            normals /= margins[:, None]
+            biases /= margins
+        return {"normals": normals, "biases": biases}
 
     def score_block(self, models: Arrays, tests: Batch) -> Array:
         return models["normals"] @ (tests.vectors - self.state["centre"]).T + models["biases"][:, None]

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from evalkit.components import Array, Arrays, Batch, Dataset, Pass
+from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Trainable
 from evalkit.errors import InputError
 
-from ..background import OnPieces, Speakers, require_repeats, require_speakers, vector_size
+from ..background import Speakers, require_repeats, require_speakers, vector_size
 from .directions import leading_directions
 
 LONG = 2048
@@ -17,21 +17,21 @@ REDUCED = 400
 """How many of those components are kept, at most."""
 
 
-class CovarianceModel(OnPieces):
+class CovarianceModel(Trainable):
     """After the pass "covariances", the state has the `mean`, `between` and `within` of `coordinates`."""
 
     shrinkage: Annotated[float, Field(ge=0, le=1)] | Literal["auto"] = "auto"
-    """How far covariances move towards a multiple of the identity. "auto" is size / (size + examples - speakers)."""
+    """How far covariances move towards a multiple of the identity. "auto" is size / (size + speakers)."""
 
     def resolve(self, data: Dataset) -> Self:
-        require_speakers(self, data, self.roles[0])
-        repeats, size = require_repeats(self, data, self.roles[0]), self.working_size(data)
+        speakers = require_speakers(data, self.roles[0])
+        repeats, size = require_repeats(data, self.roles[0]), self.working_size(data)
         if self.shrinkage == 0 and repeats < size:
             raise InputError(
-                f"{self.name}: with no shrinkage, vectors of {size:,} values need at least that many more examples "
+                f"with no shrinkage, vectors of {size:,} values need at least that many more examples "
                 f'than speakers, but there are {repeats:,} more. Set shrinkage = "auto", or add training data.'
             )
-        auto = round(size / (size + repeats), 6)
+        auto = round(size / (size + speakers), 4)  # not examples: one speaker's are far from independent
         return self.model_copy(update={"shrinkage": auto if self.shrinkage == "auto" else self.shrinkage})
 
     @staticmethod
@@ -68,7 +68,7 @@ class CovarianceModel(OnPieces):
         mean, total, within = (totals[name] / totals["examples"] for name in ("sum", "total", "within"))
         if np.trace(within) <= 1e-12 * np.trace(total):
             raise InputError(
-                f"{self.name}: each speaker's training vectors are all the same, so there is no variation to learn. "
+                "each speaker's training vectors are all the same, so there is no variation to learn. "
                 "Check the training set for copies of one recording."
             )
         return {**self.state, "mean": mean, "between": total - np.outer(mean, mean) - within, "within": within}

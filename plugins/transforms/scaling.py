@@ -32,7 +32,7 @@ class RankNorm(Transform):
         return [Need("rank-norm", per_speaker=self.per_speaker, limit=self.max_examples)]
 
     def resolve(self, data: Dataset) -> Self:
-        require_speakers(self, data, "rank-norm")
+        require_speakers(data, "rank-norm")
         return self
 
     def fit(self, data: Dataset) -> Arrays:
@@ -52,7 +52,7 @@ class BackgroundNorm(OnImpostors, Transform):
     name = "background-norm"
 
     def resolve(self, data: Dataset) -> Self:
-        require_speakers(self, data, "impostors")
+        require_speakers(data, "impostors")
         return self
 
     def fit(self, data: Dataset) -> Arrays:

@@ -13,20 +13,20 @@ def scores(impostors, speakers, models, tests, **options):
 
 
 def test_scores_are_distances_from_the_hyperplane():
-    found = scores([[0, -1], [0, 1], [-5, 0]], [1, 2, 3], Batch.of(vectors=[[4, 0]]), [[4, 9], [2, 1], [-1, 0]])
-    np.testing.assert_allclose(found, [[2, 0, -3]], atol=1e-6)
+    case = [[0, -1], [0, 1], [-5, 0]], [1, 2, 3], Batch.of(vectors=[[4, 0]]), [[4, 9], [2, 1], [-1, 0]]
+    np.testing.assert_allclose(scores(*case), [[1, 0, -1.5]], atol=1e-6)
+    np.testing.assert_allclose(scores(*case, unit="vector"), [[2, 0, -3]], atol=1e-6)
 
 
 @pytest.mark.parametrize(("size", "cost", "shift"), [(400, 100, 0), (25, 100, 0), (400, 100, 3), (400, 0.5, 0)])
-def test_scores_equal_scikit_learns_over_the_weight_norm(size, cost, shift):
+def test_scores_equal_scikit_learns(size, cost, shift):
     rng = np.random.default_rng(size)
     impostors, targets, tests = (np.float32(rng.standard_normal((n, size)) + shift) for n in (120, 4, 30))
     scale = np.sqrt(np.mean(np.sum(impostors**2, axis=1), dtype=float))
     found = scores(impostors, np.arange(120) + 1, Batch.of(vectors=targets), tests, cost=cost)
     for target, row in zip(targets, found, strict=True):
         peer = SVC(kernel="linear", C=cost, tol=1e-9).fit(np.vstack([impostors, target]) / scale, [0] * 120 + [1])
-        expected = scale * peer.decision_function(tests / scale) / np.linalg.norm(peer.coef_)
-        np.testing.assert_allclose(row, expected, atol=1e-4)
+        np.testing.assert_allclose(row, peer.decision_function(tests / scale), atol=1e-5)
 
 
 def test_a_cohort_model_leaves_out_its_own_speaker():
