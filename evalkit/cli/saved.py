@@ -1,0 +1,130 @@
+"""evalkit export, enroll and verify."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from evalkit.cli import arguments
+from evalkit.cli.arguments import (
+    AllowCommands,
+    CacheFolder,
+    Changes,
+    DataFolders,
+    Jobs,
+    NoSpeech,
+    PluginFiles,
+    ProtocolName,
+    Seed,
+)
+from evalkit.errors import InputError
+
+commands = typer.Typer()
+SystemFile = Annotated[Path, typer.Argument(metavar="SYSTEM_FILE", help="From `evalkit export`.")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
+Replace = Annotated[bool, typer.Option("--replace", help="Overwrite that file if it exists.")]
+Partition = Annotated[str | None, typer.Option(metavar="VALUE", help="The voice's partition, such as its gender.")]
+Channel = Annotated[str | None, typer.Option(metavar="A|B|mix", help="Of recordings with two different channels.")]
+
+
+@commands.command()
+def export(
+    protocol: ProtocolName,
+    system: Annotated[str, typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name or a file.")],
+    out: OutFile,
+    condition: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose calibration to save; by default the first that has one.")
+    ] = None,
+    data: DataFolders = None,
+    changes: Changes = None,
+    seed: Seed = 0,
+    no_speech: NoSpeech = "refuse",
+    allow_commands: AllowCommands = False,
+    replace: Replace = False,
+    plugin: PluginFiles = None,
+    cache: CacheFolder = None,
+    jobs: Jobs = None,
+) -> None:
+    """Save a trained and calibrated system as one file."""
+    from evalkit.cli.progress import showing_progress
+    from evalkit.saved import exporting
+
+    arguments.load_plugins(plugin)
+    with showing_progress() as progress:
+        verifier = exporting.export(
+            protocol,
+            system,
+            out,
+            condition=condition,
+            data=arguments.pairs(data, "--data CORPUS=DIR"),
+            settings=arguments.settings_from(changes),
+            seed=seed,
+            no_speech=no_speech,
+            allow_commands=allow_commands,
+            replace=replace,
+            cache=cache,
+            jobs=jobs,
+            progress=progress,
+        )
+    print(f"Saved {verifier.name} to {out}, calibrated on the trials of '{verifier.calibrated_on}'.")
+
+
+@commands.command()
+def enroll(
+    system_file: SystemFile,
+    recordings: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Recordings of one speaker.")],
+    out: OutFile,
+    name: Annotated[str | None, typer.Option(help="The speaker's; by default the stem of the file.")] = None,
+    partition: Partition = None,
+    channel: Channel = None,
+    replace: Replace = False,
+    plugin: PluginFiles = None,
+) -> None:
+    """Make a speaker's model with an exported system."""
+    from evalkit.saved.verifier import Verifier
+
+    arguments.load_plugins(plugin)
+    speaker = Verifier(system_file).enroll(name or out.stem, recordings, partition, _channel(channel))
+    speaker.save(out, replace)
+    print(f"Enrolled {speaker.name!r} as {out}.")
+
+
+@commands.command()
+def verify(
+    system_file: SystemFile,
+    recording: Annotated[Path, typer.Argument(metavar="AUDIO", help="The recording in question.")],
+    speakers: Annotated[list[Path], typer.Argument(metavar="SPEAKER_FILE...", help="From `evalkit enroll`.")],
+    partition: Partition = None,
+    channel: Channel = None,
+    cost: Annotated[str | None, typer.Option(help="Decide by this cost instead of the protocol's.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    plugin: PluginFiles = None,
+) -> None:
+    """Give an LLR and a decision for each enrolled speaker, the most likely first."""
+    from dataclasses import asdict
+    from json import dumps
+
+    from evalkit.cli.printing import print_table
+    from evalkit.cost import Cost
+    from evalkit.saved.verifier import Speaker, Verifier
+
+    arguments.load_plugins(plugin)
+    verifier = Verifier(system_file)
+    chosen = Cost.of(cost or verifier.cost)
+    verdicts = verifier.verify(recording, list(map(Speaker.load, speakers)), partition, _channel(channel), chosen)
+    if skipped := len(speakers) - len(verdicts):
+        typer.echo(f"Not compared, since their {verifier.partition_column} is another: {skipped} speakers.", err=True)
+    if json:
+        print(dumps({"threshold": chosen.threshold, "verdicts": list(map(asdict, verdicts))}, indent=2))
+        return
+    rows = [(v.speaker, f"{v.score:.4f}", f"{v.llr:+.2f}", "accept" if v.accepted else "reject") for v in verdicts]
+    print_table(("Speaker", "Score", "LLR", "Decision"), rows, numbers=("Score", "LLR"))
+    print(f"Natural-log LLRs, calibrated on {verifier.calibrated_on!r}; accepted from {chosen.threshold:+.2f}.")
+    print(chosen.caption)
+
+
+def _channel(text: str | None) -> Any:
+    channels = {None: None, "a": 0, "b": 1, "mix": "mix"}
+    if (key := text and text.lower()) not in channels:
+        raise InputError(f"--channel {text}: choose A (the first), B or mix.")
+    return channels[key]

@@ -1,0 +1,1 @@
+"""Trained systems and enrolled speakers as files, for use after an evaluation."""

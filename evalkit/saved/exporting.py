@@ -1,0 +1,87 @@
+"""`evalkit.export`: trains a system as a run does, and saves it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from evalkit.components import Arrays
+from evalkit.engine.cache import Cache
+from evalkit.engine.executor import Progress, silent
+from evalkit.engine.plan import Plan
+from evalkit.engine.runner import Machinery, Runner
+from evalkit.errors import InputError
+from evalkit.running import make_plan, provenance
+from evalkit.saved import container
+from evalkit.saved.chain import pack_chain
+from evalkit.saved.verifier import SYSTEM, Verifier
+from evalkit.system import SystemSource, describe
+
+
+def export(
+    protocol: str | Path,
+    system: SystemSource,
+    out: str | Path,
+    *,
+    condition: str | None = None,
+    data: Mapping[str, str | Path] | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    no_speech: str = "refuse",
+    allow_commands: bool = False,
+    replace: bool = False,
+    cache: str | Path | None = None,
+    jobs: int | None = None,
+    progress: Progress = silent,
+) -> Verifier:
+    """Save a system as it is trained and calibrated for one condition, and return it ready for use.
+
+    By default that is the first condition with `calibrate_on`. One without it is calibrated on its own trials.
+    """
+    container.require_free(Path(out), replace)
+    conditions = [condition] if condition else []
+    plan = make_plan(protocol, system, conditions, data, settings, None, seed, 1, no_speech, allow_commands)
+    plan, name = _narrowed(plan, condition)
+    for chain, _, _ in plan.chains():
+        if chain.features is None or not chain.features.reads_audio:
+            raise InputError(f"{chain.name} reads stored features or vectors, so it cannot be used on new audio.")
+    description, arrays = Machinery(Cache(cache), jobs, progress=progress).run(plan, partial(_pack, name))
+    container.write(Path(out), SYSTEM, description, arrays, replace)
+    return Verifier(out)
+
+
+def _narrowed(plan: Plan, name: str | None) -> tuple[Plan, str]:
+    """The plan for one condition and the one that calibrates it."""
+    conditions = plan.protocol.conditions
+    chosen = conditions[name] if name else max(conditions.values(), key=lambda each: each.calibrate_on is not None)
+    source = conditions[chosen.calibrate_on or chosen.name]
+    kept = {source.name: replace(source, calibrate_on=None), chosen.name: chosen}
+    variant = replace(plan.variants[0], systems={name: plan.variants[0].systems[name] for name in kept})
+    return replace(plan, protocol=replace(plan.protocol, conditions=kept), variants=[variant]), chosen.name
+
+
+def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
+    protocol, variant = runner.protocol, runner.plan.variants[0]
+    condition, system = protocol.conditions[name], variant.systems[name]
+    source = condition.calibrate_on or name
+    arrays, parts = container.nest("fuser", runner.fit(variant, name, source)), []
+    for number, chain in enumerate(system.chains):
+        view, partitions = runner.views(chain, variant.seed)[0], runner.partitions(chain, condition)
+        trained = []
+        for place, partition in enumerate([None] if partitions is None else sorted(set(partitions))):
+            description, own = pack_chain(runner.pipeline(chain, condition, variant.seed, partition), view)
+            trained.append({"partition": partition, **description})
+            arrays |= container.nest(f"{number}/{place}", own)
+        parts.append(trained)
+    description = {
+        "name": system.name,
+        "fused": system.fused,
+        "fuser": describe(system.fuser),
+        "parts": parts,
+        "partition_column": protocol.partition,
+        "cost": protocol.cost.model_dump(mode="json"),
+        "calibrated_on": source,
+        "provenance": provenance(runner.plan),
+    }
+    return description, arrays
