@@ -31,7 +31,7 @@ SLOTS: dict[str, type[Component]] = {
 
 
 class Background(Options):
-    minutes: float | None = Field(None, gt=0)
+    minutes: float | None = Field(default=None, gt=0)
     """Minutes of background speech per partition, counted after VAD; by default, all."""
 
 

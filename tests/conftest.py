@@ -5,6 +5,9 @@ from pathlib import Path
 import pytest
 
 from evalkit.cli import main
+from evalkit.components.registry import installed
+from evalkit.demo import make_corpus
+from tests.tiny import Tiny
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -22,6 +25,26 @@ def shared():
 def private_cache(tmp_path_factory):
     """Keeps tests out of the user's cache."""
     os.environ["EVALKIT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def demo_protocol(tmp_path_factory):
+    """The demo corpus. Tests share it, and must not change it."""
+    return make_corpus(tmp_path_factory.mktemp("demo"))
+
+
+@pytest.fixture
+def tiny(tmp_path):
+    """A corpus of a few synthetic recordings that a test may change, with a cache of its own."""
+    return Tiny(tmp_path / "tiny")
+
+
+@pytest.fixture
+def registry():
+    """A registry that forgets what the test adds to it."""
+    installed.cache_clear()
+    yield installed()
+    installed.cache_clear()
 
 
 @dataclass

@@ -19,6 +19,9 @@ Changes = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change an option wherever it exists, as in ubm.components=64."),
 ]
+NoSpeech = Annotated[
+    str, typer.Option(metavar="refuse|neutral", help="For enrolments and tests with no speech: neutral scores 0.")
+]
 PluginFiles = Annotated[
     list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load the components in this file.")
 ]

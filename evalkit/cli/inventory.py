@@ -22,6 +22,7 @@ def plugins(plugin: PluginFiles = None) -> None:
     """List every component, system and protocol, with its origin."""
     from itertools import groupby
 
+    from evalkit.cli.printing import print_table
     from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS
 
     kinds = [*FILE_HOOKS.values(), *(base.kind for base in COMPONENT_HOOKS.values())]
@@ -30,7 +31,7 @@ def plugins(plugin: PluginFiles = None) -> None:
         (kind, ", ".join(entry.name for entry in group), origin)
         for (kind, origin), group in groupby(entries, lambda entry: (entry.kind, entry.origin))
     ]
-    _print_table(("Kind", "Names", "Origin"), rows)
+    print_table(("Kind", "Names", "Origin"), rows)
     print("`evalkit show NAME` prints a file, or a component's options.")
 
 
@@ -40,6 +41,8 @@ def show(
     plugin: PluginFiles = None,
 ) -> None:
     """Print a system's or protocol's file, to copy, or a component's options."""
+    from evalkit.cli.printing import print_table
+
     entries = load_plugins(plugin).entries.values()
     found = [entry for entry in entries if name in (entry.name, f"{entry.kind}:{entry.name}")]
     if not found:
@@ -53,7 +56,7 @@ def show(
     for entry in found:
         print(f"{entry.name} ({entry.kind}, from {entry.origin})\n{summary(entry)}")
         if rows := option_rows(entry):
-            _print_table(("Option", "Default", "Meaning"), rows)
+            print_table(("Option", "Default", "Meaning"), rows)
 
 
 def summary(entry: "Entry") -> str:
@@ -87,6 +90,7 @@ def cache(
 
     from rich.filesize import decimal
 
+    from evalkit.cli.printing import print_table
     from evalkit.engine.cache import Cache
 
     store = Cache(cache)
@@ -100,7 +104,7 @@ def cache(
     print(f"{store.folder}{'' if files else ' is empty.'}")
     if files:
         kinds = sorted(files, key=lambda kind: (kind == "total", -sizes[kind]))
-        _print_table(("Step", "Files", "Size"), [(kind, f"{files[kind]:,}", decimal(sizes[kind])) for kind in kinds])
+        print_table(("Step", "Files", "Size"), [(kind, f"{files[kind]:,}", decimal(sizes[kind])) for kind in kinds])
 
 
 def _bytes(size: str) -> float:
@@ -109,14 +113,3 @@ def _bytes(size: str) -> float:
     ):
         raise InputError(f"--keep {size}: give a size with its unit, such as 500MB or 20GB.")
     return float(match[1]) * 1000 ** " KMGT".index(match[2] or " ")
-
-
-def _print_table(headings: tuple[str, ...], rows: list[tuple[str, str, str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False).print(table)

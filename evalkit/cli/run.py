@@ -13,6 +13,7 @@ from evalkit.cli.arguments import (
     Changes,
     DataFolders,
     Jobs,
+    NoSpeech,
     PluginFiles,
     ProtocolName,
     Seed,
@@ -33,9 +34,7 @@ def run(
     sweep: Annotated[Names, typer.Option(metavar="KEY=V1,V2", help="A result per value; several give a grid.")] = None,
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Run with N seeds, and show the spread.")] = 1,
     seed: Seed = 0,
-    no_speech: Annotated[
-        str, typer.Option(metavar="refuse|neutral", help="For enrolments and tests with no speech: neutral scores 0.")
-    ] = "refuse",
+    no_speech: NoSpeech = "refuse",
     allow_commands: AllowCommands = False,
     metric: Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")] = None,
     by: Annotated[Names, typer.Option(metavar="COLUMN", help="Break the results down by this column.")] = None,

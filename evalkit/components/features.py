@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from evalkit.components.base import Component
 from evalkit.components.data import Frames
@@ -45,7 +46,7 @@ class Augmenter(Component):
 
     kind: ClassVar[str] = "augment"
 
-    copies: int = 1
+    copies: int = Field(default=1, ge=1, le=100)
     """Altered copies of each recording."""
     roles: tuple[str, ...] = ()
     """The data roles that get the copies. None listed means every role."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.components import Arrays, Batch, Component
+from evalkit.components import Array, Arrays, Batch, Component, Evidence, Fuser
 from evalkit.engine.cache import LostEntry
 from evalkit.errors import InputError, PluginError, first_few
 
@@ -67,3 +67,13 @@ def checked_arrays(arrays: object, batch: Batch | None = None) -> Arrays:
             where = f" for {recordings_of(batch, rows)}" if batch is not None else ""
             raise PluginError(f"gave NaN or infinity in '{name}'{where}")
     return arrays
+
+
+def fuse(fuser: Fuser, state: Arrays, evidence: Evidence) -> Array:
+    with calling(fuser):
+        llrs = np.asarray(fuser.apply(state, evidence), np.float64)
+        if llrs.shape != (len(evidence.scores),) or not np.isfinite(llrs).all():
+            raise PluginError(
+                f"must give {len(evidence.scores):,} finite LLRs, and gave NaN, infinity or another shape"
+            )
+    return llrs

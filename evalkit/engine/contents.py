@@ -70,12 +70,12 @@ class Contents:
 
 
 def _hash_files(files: Sequence[str]) -> list[bytes | None]:
-    return [_hash_file(file) for file in files]
+    return [hash_file(file) for file in files]
 
 
-def _hash_file(file: str) -> bytes | None:
+def hash_file(file: str) -> bytes | None:
     try:
         with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-            return hashlib.file_digest(stream, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
+            return hashlib.file_digest(stream, xxhash.xxh3_128).digest()
     except OSError:
         return None

@@ -36,7 +36,7 @@ class View:
     sample_rate: int
     upsamples: bool
     augmenter: Augmenter | None = field(default=None, compare=False)
-    alteration: str = ""  # the key of the augmenter, copy and seed
+    alteration: str = ""  # a hash of the augmenter's options, the copy and the seed
 
 
 @dataclass(frozen=True, slots=True)

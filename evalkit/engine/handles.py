@@ -43,7 +43,8 @@ _recent_lock = threading.Lock()
 def _received(key: str, loader: Callable[..., V], *arguments: Any) -> Handle[V]:
     """On a cluster's worker, tasks that arrive one after another share what their handles have loaded."""
     with _recent_lock:
-        handle = _recent[key] = _recent.pop(key, None) or Handle(key, loader, *arguments)
+        handle = _recent.setdefault(key, Handle(key, loader, *arguments))
+        _recent.move_to_end(key)
         while len(_recent) > KEPT_ON_A_WORKER:
             _recent.popitem(last=False)
         return handle

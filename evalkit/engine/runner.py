@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from evalkit.analysis.trials import Scored
-from evalkit.components import Array, Arrays, Evidence, Fuser
+from evalkit.components import Array, Arrays, Evidence
 from evalkit.engine.cache import Cache, LostEntry
-from evalkit.engine.calls import calling, checked_arrays
+from evalkit.engine.calls import calling, checked_arrays, fuse
 from evalkit.engine.contents import Contents
 from evalkit.engine.corpus import Corpus, Labels, copies_for, rows_for
 from evalkit.engine.examples import Examples
@@ -22,10 +22,10 @@ from evalkit.engine.pipeline import Pipeline
 from evalkit.engine.plan import Plan, Variant
 from evalkit.engine.scoring import score
 from evalkit.engine.steps import Steps
-from evalkit.errors import InputError, PluginError, first_few
+from evalkit.errors import InputError, first_few
 from evalkit.protocol import require_sound
 from evalkit.protocol.model import Condition
-from evalkit.system import Chain
+from evalkit.system import Chain, describe
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
@@ -102,11 +102,11 @@ class Runner:
         views = [View(folder / key, extractor, rate, upsamples)]
         if augmenter is not None:
             # Neither the number of copies nor their roles changes what one copy is.
-            recipe = self.steps.keys(augmenter.model_copy(update={"copies": 1, "roles": ()}))
-            alterations = [digest(recipe, copy, seed) for copy in range(augmenter.copies)]
-            views += [
-                View(folder / digest(key, each), extractor, rate, upsamples, augmenter, each) for each in alterations
-            ]
+            recipe = augmenter.model_copy(update={"copies": 1, "roles": ()})
+            for copy in range(augmenter.copies):
+                alteration = digest(describe(recipe), copy, seed)  # seeds the copy, so it holds no code or version
+                own = folder / digest(key, self.steps.keys(recipe), alteration)
+                views.append(View(own, extractor, rate, upsamples, augmenter, alteration))
         return views
 
     def corpus(self, chain: Chain, seed: int) -> Corpus:
@@ -125,18 +125,15 @@ class Runner:
             self._pipelines[1][data] = Pipeline(self.steps, self.corpus(chain, seed), condition, partition)
         return self._pipelines[1][data]
 
-    def fit(self, variant: Variant, name: str) -> tuple[Arrays, str] | None:
-        """The fuser's weights for a condition, and the condition that gave them. None if it needs none."""
+    def fit(self, variant: Variant, name: str, source: str) -> Arrays:
+        """The fuser's weights for a condition, from the trials of the condition `source`."""
         system = variant.systems[name]
-        source = self.protocol.conditions[name].calibrate_on or (name if system.fused else None)
-        if source is None:
-            return None
         if [chain.name for chain in variant.systems[source].chains] != [chain.name for chain in system.chains]:
             raise InputError(f"{variant.name} has other parts on '{name}' than on '{source}', which it calibrates on.")
         evidence, usable = _evidence(self._parts(variant, source))
         labels = self.protocol.conditions[source].trials.labels[usable]
         with calling(system.fuser, f"the condition '{source}' of {variant.name}"):
-            return checked_arrays(system.fuser.fit(evidence, labels, self.protocol.cost)), source
+            return checked_arrays(system.fuser.fit(evidence, labels, self.protocol.cost))
 
     def _wanted_features(self) -> dict[View, Array]:
         masks: dict[View, Array] = {}
@@ -175,8 +172,8 @@ class Runner:
         for name, system in variant.systems.items():
             parts, llrs, calibration = self._parts(variant, name), None, None
             names = [chain.name for chain in system.chains]
-            if fitted := self.fit(variant, name):
-                state, source = fitted
+            if source := self.protocol.conditions[name].calibrate_on or (name if system.fused else None):
+                state = self.fit(variant, name, source)
                 evidence, usable = _evidence(parts)
                 llrs = np.zeros(len(usable))
                 llrs[usable] = fuse(system.fuser, state, evidence)
@@ -243,23 +240,13 @@ class Runner:
             found = first_few(np.unique(other))
             notes.append(f"Recordings resampled to {view.sample_rate} Hz: {len(other):,} (from {found} Hz).")
         trained_on = [rows_for(self.protocol, condition, role) for role in corpus.chain.roles()]
-        for what, rows in (("Background", trained_on), ("Enrolment", [condition.enroll_rows])):
-            rows = np.unique(np.concatenate([np.empty(0, np.int64), *rows]))
+        for what, sets in (("Background", trained_on), ("Enrolment", [condition.enroll_rows])):
+            rows = np.unique(np.concatenate([np.empty(0, np.int64), *sets]))
             if names := [self._labels.ids[row] for row in rows[index["frames"][rows] == 0]]:
                 notes.append(f"{what} recordings left out for having no speech: {len(names):,} ({first_few(names)}).")
         if not usable.all():
             notes.append(f"Trials of {condition.name} scored as 0 for having no speech: {np.sum(~usable):,}.")
         return notes
-
-
-def fuse(fuser: Fuser, state: Arrays, evidence: Evidence) -> Array:
-    with calling(fuser):
-        llrs = np.asarray(fuser.apply(state, evidence), np.float64)
-        if llrs.shape != (len(evidence.scores),) or not np.isfinite(llrs).all():
-            raise PluginError(
-                f"must give {len(evidence.scores):,} finite LLRs, and gave NaN, infinity or another shape"
-            )
-    return llrs
 
 
 def _evidence(parts: list[ChainScores]) -> tuple[Evidence, Array]:

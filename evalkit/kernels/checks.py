@@ -14,4 +14,4 @@ def checked(values: ArrayLike, name: str, shape: tuple[int | None, ...], dtype: 
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
         wanted = ", ".join("any" if size is None else str(size) for size in shape)
         raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
-    return np.require(array, dtype, "CA")
+    return np.require(array, dtype, ["C", "A"])
