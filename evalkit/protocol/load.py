@@ -168,7 +168,7 @@ def _locate(name: str, spec: CorpusSpec, reader: Reader, protocol: Path, data: M
     elif not (place := fetched_folder(name)).is_dir():
         raise InputError(
             f"{protocol.stem}: say where the corpus '{name}' is, with --data {name}=DIR. "
-            f"`evalkit show {protocol.stem}` describes what it must hold."
+            f"`evalkit show {protocol.stem}` says what it must hold, and whether it can be fetched."
         )
     if reader.file_name and place.is_dir():
         place /= own.name if own and (place / own.name).is_file() else reader.file_name

@@ -1,5 +1,7 @@
 """A tiny protocol to change one thing in, and small helpers for writing corpora."""
 
+import io
+
 import numpy as np
 import soundfile
 
@@ -39,7 +41,10 @@ def write(folder, files):
 
 def write_noise(path, seed, seconds=0.5, rate=8000, channels=1, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, np.random.default_rng(seed).normal(0, 0.1, (int(seconds * rate), channels)), rate, **options)
+    samples = np.random.default_rng(seed).normal(0, 0.1, (int(seconds * rate), channels))
+    # Through memory, since soundfile syncs each file to disk.
+    soundfile.write(file := io.BytesIO(), samples, rate, **{"format": path.suffix[1:], **options})
+    path.write_bytes(file.getvalue())
 
 
 class Tiny:

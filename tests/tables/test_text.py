@@ -179,8 +179,8 @@ def random_bytes(rng):
 
 def test_any_bytes_give_a_table_or_an_input_error(saved):
     rng, outcomes = random.Random(1), set()
-    for _ in range(250):
-        path = saved(random_bytes(rng))
+    for number in range(250):
+        path = saved(random_bytes(rng), f"{number}.txt")
         for read in (read_key, read_enrollments, read_recordings, read_lines):
             try:
                 table = read(path)
