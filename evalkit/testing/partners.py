@@ -1,0 +1,59 @@
+"""Completes a chain around one component, with partners from the caller or the registry."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from evalkit.components import Array, Backend, Frames, Scorer, Ubm, VectorBackend
+from evalkit.components.registry import installed
+from evalkit.errors import InputError
+from evalkit.system import Background, Chain, _require_fit
+
+
+class Moments(VectorBackend):
+    """Short vectors on which any transform or scorer can work, whatever is installed."""
+
+    name = "dummy-moments"
+
+    def embed(self, frames: Frames) -> Array:
+        correlations = np.corrcoef(frames, rowvar=False)[np.triu_indices(frames.shape[1], 1)]
+        return np.concatenate([frames.mean(axis=0), np.log(frames.std(axis=0)), correlations])
+
+
+def chain_around(component: Any, given: Mapping[str, Any]) -> Chain:
+    """The first chain that fits. Partners that need no training come first."""
+    given = {**given, component.kind: component}
+
+    def choices(base: Any, *first: Any) -> list[Any]:
+        return [given[base.kind]] if base.kind in given else [*first, *sorted(_installed(base), key=_training)]
+
+    transforms = (component,) * (component.kind == "transform")
+    refusals = []
+    for backend, ubm, scorer in product(choices(Backend, Moments()), choices(Ubm, None), choices(Scorer)):
+        features: Any = backend.uses_frames or None  # the dummy frames stand in for a front end
+        chain = Chain(
+            "", None, features, ubm, backend, transforms, scorer, given.get("normalizer"), False, Background()
+        )
+        try:
+            _require_fit(chain)
+        except InputError as error:
+            refusals.append(f" {error}")
+        else:
+            return chain
+    others = " or ".join(f"{kind}=" for kind in ("ubm", "backend", "scorer") if kind not in given)
+    advice = f"Pass a partner as {others}." if others else refusals[0].strip()
+    raise InputError(f"nothing at hand completes a system around the {component.kind} '{component.name}'. {advice}")
+
+
+def _installed(base: Any) -> Iterator[Any]:
+    kinds: list[Callable[[], Any]] = installed().classes(base)
+    for kind in kinds:
+        with suppress(ValueError):  # it has required options
+            yield kind()
+
+
+def _training(component: Any) -> int:
+    return len(component.needs())
