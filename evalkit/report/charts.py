@@ -120,7 +120,7 @@ def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
     first = np.clip(np.searchsorted(ticks, needed.min(initial=0)) - 1, 0, _DET_PERCENTS.index(0.1))
     last = np.clip(np.searchsorted(ticks, needed.max(initial=0)), _DET_PERCENTS.index(60), len(ticks) - 1)
     low, high = ticks[first], ticks[last]
-    crowded = (2, 10, 60) if high - low > 4.8 else ()
+    crowded = (0.01, 2, 10, 60) if high - low > 6 else (2, 10, 60) if high - low > 4.8 else ()
     labels = {ticks[n]: f"{_DET_PERCENTS[n]:g}" for n in range(first, last + 1) if _DET_PERCENTS[n] not in crowded}
     points = [Trace(curves.probit(x).clip(low, high), curves.probit(y).clip(low, high), style) for x, y, style in marks]
     axes = Axis("False-alarm rate (%)", low, high, labels), Axis("Miss rate (%)", low, high, labels)
@@ -207,7 +207,8 @@ def _sweep(rows: Sequence[Row], metrics: Sequence[MetricInfo], systems: list[str
             traces += _swept_traces(stops, metric, legend[label], dots=key in own[0].sweep)
         if traces:
             heights = np.concatenate([trace.y for trace in traces])
-            y = Axis.linear(metric.heading, 1.05 * min(0, heights.min()), 1.05 * max(0, heights.max()))
+            margin = 0.08 * max(np.ptp(heights), 0.01 * np.abs(heights).max()) or 0.5
+            y = Axis.linear(metric.heading, heights.min() - margin, heights.max() + margin)
             panels.append(Panel("", x, y, sorted(traces, key=lambda trace: trace.style.shape != "area")))
     if any(row.intervals for row in rows):
         legend[f"{CONFIDENCE:.0%} interval"] = Style(shape="area")

@@ -11,28 +11,31 @@ from evalkit.report.grid import GAP, LABEL_SHARE, Grid, layouts, width_of
 from evalkit.report.table import Listing, Summary, Table
 from evalkit.report.text import printable
 
-# Past this many lines a table is given more briefly, so that the main figures stay on the screen.
+# So that the main figures stay on the screen: the most lines of a minor table, and of one that is given in pieces.
 _FEW_LINES = 8
+_FEW_LINES_IN_PIECES = 4
 _ELSEWHERE = "report.html or --table markdown"
 
 
 def terminal_text(summary: Summary, console: Console) -> Text:
-    blocks = [[*_table(table, console)] for table in summary.tables]
-    blocks += [[*_listing(listing, console)] for listing in summary.listings]
+    tables = [table for table in summary.tables if not table.minor or len(table.lines) <= _FEW_LINES]
+    listings = [listing for listing in summary.listings if not listing.minor or len(listing.entries) <= _FEW_LINES]
+    blocks = [[*_table(table, console)] for table in tables] + [[*_listing(one, console)] for one in listings]
+    left = [table.title for table in summary.tables if table not in tables]
+    left += [listing.title for listing in summary.listings if listing not in listings]
+    if left:
+        blocks.append([*_wrapped(f"Also in {_ELSEWHERE}: {'; '.join(left).lower()}.", console, style="dim")])
     if summary.notes:
         blocks.append([line for note in summary.notes for line in _wrapped(note, console, "Note: ", "yellow")])
     return Text("\n\n").join(Text("\n").join(block) for block in blocks)
 
 
 def _table(table: Table, console: Console) -> Iterator[Text]:
-    if table.minor and len(table.lines) > _FEW_LINES:
-        yield from _wrapped(f"{table.title}: see {_ELSEWHERE}.", console, style="dim")
-        return
     if table.title:
         yield Text(printable(table.title), "bold")
     ways = layouts(table, console.width)
     grids, caption = ways[0], table.caption
-    if len(grids) > 1 and sum(grid.height for grid in grids) > _FEW_LINES and table.bare() != table:
+    if len(grids) > 1 and sum(grid.height for grid in grids) > _FEW_LINES_IN_PIECES and table.bare() != table:
         grids = _brief(table, [way[0] for way in ways], console.width)
         caption += f" All intervals: {_ELSEWHERE}."
     for number, grid in enumerate(grids):

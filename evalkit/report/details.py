@@ -28,8 +28,21 @@ def weight_tables(rows: Sequence[Row]) -> list[Table]:
     return tables
 
 
-def decided(rows: Sequence[Row]) -> Listing:
-    return Listing("Decided by the data", _per_system(rows, _resolved))
+def decided(rows: Sequence[Row]) -> list[Listing]:
+    """What "auto" options became, and the like: first what holds for all of a system's rows, then the rest."""
+    common = {}
+    for system, own in grouped(rows, lambda row: row.system).items():
+        everywhere = set.intersection(*(set(_resolved(row)) for row in own))
+        common[system] = [phrase for phrase in _resolved(own[0]) if phrase in everywhere]
+
+    def varying(row: Row) -> str:
+        return "; ".join(phrase for phrase in _resolved(row) if phrase not in common[row.system])
+
+    listings = [
+        Listing("Decided by the data", _per_system(rows, lambda row: "; ".join(common[row.system]))),
+        Listing("Decided per condition or sweep point", _per_system(rows, varying), minor=True),
+    ]
+    return [listing for listing in listings if listing.entries]
 
 
 def options(rows: Sequence[Row]) -> Listing:
@@ -75,24 +88,23 @@ def _option(part: str, row: Row) -> str:
 
 
 def _per_system(rows: Sequence[Row], describe: Callable[[Row], str]) -> list[tuple[str, str]]:
-    """Each system's descriptions, once each, labelled with as much of their place as tells them apart."""
-    entries = []
+    """Each description once, labelled with its systems and as much of its place as tells it from their others."""
+    systems: dict[tuple[str, str], list[str]] = {}
     for system, own in grouped(rows, lambda row: row.system).items():
+        everywhere = _places(own)
         for text, alike in grouped(own, describe).items():
-            conditions = dict.fromkeys(row.condition for row in alike)
-            points = dict.fromkeys(settings(row.sweep) for row in alike)
-            label = system
-            if len(conditions) < len({row.condition for row in own}):
-                label += f" on {', '.join(conditions)}"
-            if len(points) < len({settings(row.sweep) for row in own}):
-                label += f" at {'; '.join(points)}"
-            if text:
-                entries.append((label, text))
-    return entries
+            place = "".join(some for some, every in zip(_places(alike), everywhere, strict=True) if some != every)
+            systems.setdefault((place, text), []).append(system)
+    return [(", ".join(names) + place, text) for (place, text), names in systems.items() if text]
 
 
-def _resolved(row: Row) -> str:
-    """As in 'backend.rank 43 (f), 45 (m); ubm minutes 20'."""
+def _places(rows: Sequence[Row]) -> tuple[str, str]:
+    conditions, points = dict.fromkeys(row.condition for row in rows), dict.fromkeys(settings(r.sweep) for r in rows)
+    return f" on {', '.join(conditions)}", f" at {'; '.join(points)}"
+
+
+def _resolved(row: Row) -> list[str]:
+    """As in 'backend.rank 43 (f), 45 (m)', or 'backend.rank 43' where the partitions agree."""
     phrases = []
     for key in dict.fromkeys(key for values in row.resolved.values() for key in values):
         values = {partition: _short(own[key]) for partition, own in row.resolved.items() if key in own}
@@ -100,7 +112,7 @@ def _resolved(row: Row) -> str:
             phrases.append(f"{key} {next(iter(values.values()))}")
         else:
             phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
-    return "; ".join(phrases)
+    return phrases
 
 
 def _short(value: Any) -> str:

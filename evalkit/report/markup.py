@@ -23,7 +23,7 @@ def to_markdown(results: Results) -> str:
     blocks = []
     for table in summary.tables:
         blocks += [table.title and f"**{markdown(table.title)}**", _markdown_table(table), markdown(_caption(table))]
-    for title, entries in summary.listings:
+    for title, entries, _ in summary.listings:
         blocks += [f"**{title}**", "\n".join(f"- {markdown(f'{label}: {text}')}" for label, text in entries)]
     blocks += [f"Note: {markdown(note)}" for note in summary.notes]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -64,7 +64,7 @@ def to_latex(results: Results) -> str:
             caption = f"{table.title}. {caption}" if table.title else caption
             lines += [r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{latex(caption)}}}"]
             lines += [_SHRINK_TO_FIT + "{%", *tabular, r"\end{table}", ""]
-    for title, entries in summary.listings:
+    for title, entries, _ in summary.listings:
         items = [rf"\item {latex(f'{label}: {text}')}" for label, text in entries]
         lines += [rf"\noindent\textbf{{{title}}}", r"\begin{itemize}", *items, r"\end{itemize}", ""]
     lines += [rf"\noindent Note: {latex(note)}\par" for note in summary.notes]

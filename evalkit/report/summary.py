@@ -25,7 +25,7 @@ def summarize(results: Results) -> Summary:
     for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
         tables.append(layout.differences(pairs, f", by {' and '.join(by)}" if by else ""))
     tables = [table for table in tables if table.lines] + weight_tables(whole)
-    return Summary(tables, [listing for listing in [decided(whole)] if listing.entries], list(results.notes))
+    return Summary(tables, decided(whole), list(results.notes))
 
 
 class _Layout:
@@ -35,7 +35,8 @@ class _Layout:
         self.metrics = results.shown
         self.swept = list(dict.fromkeys(key for row in results.rows for key in row.sweep))
         self.systems = list(dict.fromkeys(row.system for row in results.rows))
-        self.folded = _fold(list(dict.fromkeys(row.condition for row in results.rows)))
+        self.conditions = list(dict.fromkeys(row.condition for row in results.rows))
+        self.folded = _fold(self.conditions)
         self.labels = {_identity(row): system_label(row) for row in results.rows if not row.group}
 
     def figures(self, rows: Sequence[Row], title: str) -> Table:
@@ -46,6 +47,7 @@ class _Layout:
                 best = _best(rivals, metric)
                 cells += [(row, metric, _figure(row, metric, best, reasons)) for row in rivals]
         table = self._arrange(title, [(row, metric, cell) for row, metric, cell in cells if cell.value])
+        table = table if rows[0].group else _flattened(table)  # groups differ in size, so each shows its counts
 
         sentences = []
         if seeds := sorted({len(row.seeds) for row in rows if row.spread}):
@@ -71,6 +73,9 @@ class _Layout:
             if metric.name == pair.metric
         ]
         table = self._arrange(f"Difference from {pairs[0].baseline}{by}", cells)
+        if not by and len(self.conditions) == 1:
+            table = replace(table, section_heading="", lines=[line._replace(section="") for line in table.lines])
+        table = _flattened(table)
         if len(names := {line.labels[0] for line in table.lines}) == 1 and len(table.label_headings) > 1:
             lines = [line._replace(labels=line.labels[1:]) for line in table.lines]
             title = f"{names.pop()} minus {pairs[0].baseline}{by}"
@@ -88,7 +93,8 @@ class _Layout:
 
     def _section(self, place: Place) -> str:
         condition = self.folded[place.condition][0] if self.folded else place.condition
-        return ", ".join(filter(None, [condition, settings(place.group)]))
+        implied = place.group and len(self.conditions) == 1
+        return ", ".join(filter(None, ["" if implied else condition, settings(place.group)]))
 
     def _arrange(self, title: str, cells: Sequence[tuple[Place, MetricInfo, Cell]]) -> Table:
         lines: dict[tuple[str, tuple[str, ...]], Line] = {}
@@ -102,16 +108,21 @@ class _Layout:
         used = {column for line in lines.values() for column in line.cells}
         groups = dict.fromkeys(group for _, group in self.folded.values()) or [""]
         columns = [Column(metric.heading, group) for group in groups for metric in self.metrics]
-        table = Table(title, "Condition", ("System", *self.swept), [c for c in columns if c in used], [*lines.values()])
-        if sections == [""]:
-            return replace(table, section_heading="")
-        if len(sections) == len(lines) > 1:  # a heading over every single line would double the table's height
-            flat = [Line("", (line.labels[0], line.section, *line.labels[1:]), line.cells) for line in table.lines]
-            return replace(table, section_heading="", label_headings=("System", "Condition", *self.swept), lines=flat)
-        return table
+        only_groups = len(self.conditions) == 1 and any(place.group for place, _, _ in cells)
+        heading = "Group" if only_groups else "Condition" if any(sections) else ""
+        return Table(title, heading, ("System", *self.swept), [c for c in columns if c in used], [*lines.values()])
 
     def _rank(self, place: Place) -> int:
         return self.systems.index(place.system)
+
+
+def _flattened(table: Table) -> Table:
+    """Sections of one line each become a column of labels: a heading over every line would double the height."""
+    if not len(table.sections) == len(table.lines) > 1:
+        return table
+    lines = [Line("", (line.labels[0], line.section, *line.labels[1:]), line.cells) for line in table.lines]
+    system, *others = table.label_headings
+    return replace(table, section_heading="", label_headings=(system, table.section_heading, *others), lines=lines)
 
 
 def _identity(place: Place) -> tuple[str, str, str]:
@@ -153,7 +164,9 @@ def _figure(row: Row, metric: MetricInfo, best: str, reasons: list[str]) -> Cell
 
 def _difference(pair: Comparison, metric: MetricInfo) -> Cell:
     low, high = (metric.display(end, signed=True) for end in pair.interval)
-    p_value = "p<.001" if pair.p_value < 0.001 else f"p={pair.p_value:.3f}".replace("=0.", "=.").replace("1.000", "1")
+    p_value = (
+        "p<.001" if pair.p_value < 0.001 else f"p={pair.p_value:.3f}".replace("=0.", "=.").replace("1.000", "1.00")
+    )
     cell = Cell(metric.display(pair.difference, signed=True), interval=(low, high), p_value=p_value)
     if not pair.significant:
         return cell

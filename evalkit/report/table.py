@@ -116,6 +116,7 @@ class Table:
 class Listing(NamedTuple):
     title: str
     entries: list[tuple[str, str]]
+    minor: bool = False
 
 
 class Summary(NamedTuple):

@@ -57,11 +57,10 @@ def test_the_terminal_table_by_hand(printed):
         "intervals: 500 resamples of 40 speakers.\n"
         "\n"
         "Difference from old\n"
-        "  System           Error %                      Gain\n"
-        "───────────────────────────────────────────────────────────────\n"
-        "calls\n"
-        "  new     -7.5 [-10.0,-5.0] p<.001*  -0.50 [-1.25,+0.25] p=.200\n"
-        "───────────────────────────────────────────────────────────────\n"
+        "System           Error %                      Gain\n"
+        "─────────────────────────────────────────────────────────────\n"
+        "new     -7.5 [-10.0,-5.0] p<.001*  -0.50 [-1.25,+0.25] p=.200\n"
+        "─────────────────────────────────────────────────────────────\n"
         "Negative is better, except for Gain. Paired 95% intervals and p-values,\n"
         "Bonferroni-corrected for 2 comparisons. * p < 0.05.\n"
     )
@@ -162,9 +161,10 @@ def test_every_style_gives_reasons_marks_weights_and_notes(printed, style):
 def test_values_that_the_data_decided_are_merged_where_they_agree(printed):
     trials, resolved = make_trials(), {"f": {"rank": 43, "cohort": 90}, "m": {"rank": 45, "cohort": 90}}
     scored = [make_scored("jfa", name, trials, resolved=resolved) for name in ("a", "b")]
-    scored.append(make_scored("jfa", "c", trials, resolved={"": {"rank": 7}}))
+    scored.append(make_scored("jfa", "c", trials, resolved={"": {"rank": 7, "cohort": 90}}))
     text = printed(evaluate(scored, Cost(), resamples=0))
-    assert "jfa on a, b  rank 43 (f), 45 (m); cohort 90\n  jfa on c     rank 7\n" in text
+    assert "  jfa  cohort 90\n" in text
+    assert "  jfa on a, b  rank 43 (f), 45 (m)\n  jfa on c     rank 7\n" in text
 
 
 def test_csv_has_all_digits_and_the_paired_tests(shapes, printed):
