@@ -49,11 +49,11 @@ class Overlaps:
     def _meeting(self, these: pl.DataFrame, those: pl.DataFrame, same: list[str]) -> pl.DataFrame:
         """A sweep in time: of the spans that start before one ends, the one that reaches furthest decides."""
         keys = [*same, "content", "channel"]
-        reach = pl.col("end").cum_max().over(keys)
-        furthest = pl.when(pl.col("end") == reach).then("row").forward_fill().over(keys)
+        furthest = pl.when(pl.col("end") == pl.col("reach")).then("row").forward_fill().over(keys)
         these, those = (side.join(self._spans, on="row") for side in (these, those))
         those = those.join(these, on=keys, how="semi").sort("start", "row")
-        those = those.select(*keys, begins="start", reach=reach, other=furthest)
+        those = those.with_columns(reach=pl.col("end").cum_max().over(keys))
+        those = those.select(*keys, "reach", begins="start", other=furthest)
         these = these.join(those, on=keys, how="semi").sort("end", "row")
         met = these.join_asof(
             those, left_on="end", right_on="begins", by=keys, allow_exact_matches=False, check_sortedness=False
