@@ -103,7 +103,8 @@ def read_run(folder: Path, scores: bool = True) -> Results:
         for number, entry in alike:
             arrays = {"scores": entry.scores, "llrs": entry.llrs}
             values: dict[str, Any] = {key: read_scores(checked(name)) for key, name in arrays.items() if name}
-            scored[number] = Scored(**dict(entry, trials=trials, **values))
+            values["trials"] = trials
+            scored[number] = Scored(**dict(entry) | values)
     return results.model_copy(update={"scored": tuple(scored[number] for number in sorted(scored))})
 
 

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 # Control characters, line separators, lone surrogates, and the overrides that reorder what follows them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_MARKDOWN = re.compile(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN = re.compile(r"^[#>+-]|[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",

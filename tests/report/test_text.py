@@ -19,7 +19,7 @@ from evalkit.report import print_results, read_run, results_html, save_plots, wr
 from evalkit.report.text import FileNames, latex, printable
 from tests.report.synthetic import make_scored, make_trials
 
-NAMES = ["<script>", "[red]", "=1+1", "$x$", "a_b%", "_a|*b*`", ":smile:\x1b[2J\x07\n\u202e", r"$\frac$&amp;"]
+NAMES = ["<script>", "[red]", "=1+1", "$x$", "a_b%", "# h", "_a|*b*`", ":smile:\x1b[2J\x07\n\u202e", r"$\frac$&amp;"]
 SHOWN = [printable(name) for name in NAMES]
 ALL = "".join(NAMES)
 
