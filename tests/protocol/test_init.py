@@ -27,7 +27,7 @@ def corpus(speakers, files=("s1/a", "s1/b", "s2/a", "s2/b"), **options):
 
 
 def sound(folder="out"):
-    protocol = load_protocol(Path(folder))
+    protocol = load_protocol(Path(folder, "protocol.toml"))
     assert take_inventory(protocol).problems == []
     return protocol
 
