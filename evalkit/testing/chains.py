@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Trainable, train
+from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Trainable
+from evalkit.components.base import add_up
 from evalkit.engine import pipeline, scoring
 from evalkit.engine.calls import calling, checked_arrays
 from evalkit.engine.handles import load_rows
@@ -34,23 +35,29 @@ class InMemory:
         return self.trained[kind]
 
     def learn(self, kind: str, seed: int) -> Learnt:
+        """Unlike `train`, and like a run, this checks each state and makes it read-only."""
         component = self._untrained(kind)
-        if data := self.data(kind, seed):
-            with calling(component):
-                component = train(component, data)
-                return Learnt(component, checked_arrays(component.state))
-        return Learnt(component)
+        if (data := self.data(kind, seed)) is None:
+            return Learnt(component)
+        with calling(component):
+            component = component.resolve(data).bind({}, **component._upstream)
+            learnt = Learnt(component, checked_arrays(component.bind().start(data)))
+            for step in component.passes():
+                current = learnt.fresh().component
+                totals = add_up(current.accumulate(batch, step) for batch in data.role(step.role))
+                learnt = Learnt(component, checked_arrays(current.update(totals, step)))
+        return learnt
 
     def data(self, kind: str, seed: int = 0) -> Dataset | None:
         if not (needs := self._untrained(kind).needs()):
             return None
-        speech = replace(self.speech, background_speakers=self.speech.background_speakers - seed, trial_speakers=0)
+        speech = replace(self.speech, background_speakers=self.speech.background_speakers - 1) if seed else self.speech
         prepare: Callable[[Batch], Batch] = {
             "backend": self.for_backend,
             "transform": partial(self.from_backend, pipeline.enroll),
             "scorer": partial(self.transformed, pipeline.enroll),
         }.get(kind, replace)  # type: ignore[assignment]
-        sets = (speech if seed else self.speech).background(needs, seed).others
+        sets = speech.background(needs, seed).others
         sets = {role: replace(data, batches=list(map(prepare, data.batches))) for role, data in sets.items()}
         return replace(sets[needs[0].role], others=sets)
 

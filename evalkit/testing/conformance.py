@@ -75,7 +75,7 @@ def check(
 def _instance(component: Any) -> Any:
     if not isinstance(getattr(component, "name", None), str):
         raise InputError(f"{component!r} is not a component with a `name`.")
-    return component.parse({}, f"{component.kind} '{component.name}'") if isinstance(component, type) else component
+    return component if isinstance(component, Component) else component.parse({}, f"'{component.name}'")
 
 
 def _subject(component: Any, partners: dict[str, Any], speech: DummySpeech, sample: list[Path], parts: int) -> Subject:
@@ -177,9 +177,9 @@ class _Checks:
     ) -> str | None:
         expected = self.first if expected is None else expected
         for (what, row), value in found.items():
-            before, subject = expected.get((what, row)), f"{what} for {self.subject.item} {row}"
-            if before is None or before.shape != value.shape:
-                return f"{subject} has the shape {value.shape} {when}, and had {np.shape(before)}. {advice}"
+            before, subject = expected[what, row], f"{what} for {self.subject.item} {row}"
+            if before.shape != value.shape:
+                return f"{subject} has the shape {value.shape} {when}, and had {before.shape}. {advice}"
             if np.array_equal(value, before):
                 continue
             if value.dtype.kind == "U":

@@ -1,6 +1,6 @@
 """Completes a chain around one component, with partners from the caller or the registry."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -19,7 +19,7 @@ class Moments(VectorBackend):
     name = "dummy-moments"
 
     def embed(self, frames: Frames) -> Array:
-        correlations = np.corrcoef(frames, rowvar=False)[np.triu_indices(frames.shape[1], 1)]
+        correlations = np.asarray(np.corrcoef(frames.T))[np.triu_indices(frames.shape[1], 1)]
         return np.concatenate([frames.mean(axis=0), np.log(frames.std(axis=0)), correlations])
 
 
@@ -28,7 +28,11 @@ def chain_around(component: Any, given: Mapping[str, Any]) -> Chain:
     given = {**given, component.kind: component}
 
     def choices(base: Any, *first: Any) -> list[Any]:
-        return [given[base.kind]] if base.kind in given else [*first, *sorted(_installed(base), key=_training)]
+        return (
+            [given[base.kind]]
+            if base.kind in given
+            else [*first, *sorted(_installed(base), key=lambda each: len(each.needs()))]
+        )
 
     transforms = (component,) * (component.kind == "transform")
     refusals = []
@@ -49,11 +53,6 @@ def chain_around(component: Any, given: Mapping[str, Any]) -> Chain:
 
 
 def _installed(base: Any) -> Iterator[Any]:
-    kinds: list[Callable[[], Any]] = installed().classes(base)
-    for kind in kinds:
+    for kind in installed().classes(base):
         with suppress(ValueError):  # it has required options
             yield kind()
-
-
-def _training(component: Any) -> int:
-    return len(component.needs())

@@ -143,6 +143,11 @@ def add_to_state(sound, self, frames):
     return sound(self, frames)
 
 
+def update_in_place(sound, self, totals, step):
+    self.state["mean"][:] = totals["sum"] / totals["count"]
+    return self.state
+
+
 def write_an_index(sound, self, path):
     (path / "index").touch()
     return sound(self, path)
@@ -174,6 +179,7 @@ FAULTS = [
     (UNCHANGED, "test_broken.py", Mean, "embed", in_place),
     (UNCHANGED, "copy", Double, "apply", in_place),
     (UNCHANGED, "copy", Centre, "statistics", in_place),
+    (UNCHANGED, "copy", Centre, "update", update_in_place),
     (UNCHANGED, "copy", Shift, "apply", in_place),
     (UNCHANGED, "copy", Blocks, "extract", in_place),
     (UNCHANGED, "copy", Noise, "alter", in_place),
