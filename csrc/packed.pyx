@@ -11,7 +11,7 @@ from scipy.linalg.cython_lapack cimport spftrf, spftri, spftrs, ssfrk
 
 
 cdef _check(const float[:, ::1] matrices, Py_ssize_t count, Py_ssize_t rank):
-    if matrices.shape[0] != count or matrices.shape[1] != rank * (rank + 1) // 2:
+    if rank < 1 or matrices.shape[0] != count or matrices.shape[1] != rank * (rank + 1) // 2:
         raise ValueError(f"expected {count} packed matrices of rank {rank}")
 
 
@@ -22,6 +22,7 @@ def gram(const float[:, :, ::1] blocks):
     cdef Py_ssize_t i
     result = np.empty((blocks.shape[0], blocks.shape[2] * (blocks.shape[2] + 1) // 2), np.float32)
     cdef float[:, ::1] out = result
+    _check(out, blocks.shape[0], rank)
     with nogil:
         for i in range(blocks.shape[0]):
             ssfrk("N", "L", "N", &rank, &k, &one, <float *> &blocks[i, 0, 0], &rank, &zero, &out[i, 0])
