@@ -23,4 +23,7 @@ def extension(binding: Path) -> Extension:
     )
 
 
-setup(ext_modules=cythonize([extension(path) for path in sorted(Path("csrc").glob("*.pyx"))], build_dir="build"))
+setup(
+    options={"build_ext": {"parallel": True}},
+    ext_modules=cythonize([extension(path) for path in sorted(Path("csrc").glob("*.pyx"))], build_dir="build"),
+)

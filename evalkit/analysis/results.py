@@ -1,6 +1,7 @@
 """What an evaluation found, and its form as results.json."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -121,13 +122,20 @@ class Results(_Record):
         """States the cost, the metrics' rules and what the intervals mean."""
         sentences = [self.cost.caption, *(metric.rule for metric in self.shown if metric.rule)]
         if drawn := dict.fromkeys(row.resampled for row in self.rows if row.intervals and not row.group):
-            sentences.append(f"{CONFIDENCE:.0%} intervals: {self.resamples:,} resamples of {' or '.join(drawn)}.")
+            units = re.sub(r" speakers(?= or [\d,]+ speakers( or|$))", "", " or ".join(drawn))  # "16 or 20 speakers"
+            sentences.append(f"{CONFIDENCE:.0%} intervals: {self.resamples:,} resamples of {units}.")
         return " ".join(sentences)
 
     def scored_for(self, row: Row) -> list[Scored]:
         """The scores of a row's whole condition, one per seed."""
         place = (row.system, row.condition, row.sweep)
         return [one for one in self.scored if (one.system, one.condition, dict(one.sweep)) == place]
+
+    def _repr_html_(self) -> str:
+        """How a notebook displays the results."""
+        from evalkit.report import results_html
+
+        return results_html(self)
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)

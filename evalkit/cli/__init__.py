@@ -11,6 +11,7 @@ import typer
 
 from evalkit.cli import check, corpora, inventory, report, run, saved, scaffold, scores
 from evalkit.errors import InputError, PluginError
+from evalkit.text import printable
 
 app = typer.Typer(
     help="Speaker-verification evaluation: run a protocol, compare systems.",
@@ -23,11 +24,16 @@ for module in (run, inventory, scores, report, corpora, check, saved, scaffold):
     app.add_typer(module.commands)
 
 
+def _say(message: str) -> None:
+    """Messages quote users' ids and paths, whose control characters must not reach the terminal."""
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
+
+
 class _StandardError(logging.Handler):
     """Looks the stream up for each message, since a live progress display replaces it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        print(f"{record.levelname.lower()}: {record.getMessage()}", file=sys.stderr)
+        _say(f"{record.levelname.lower()}: {record.getMessage()}")
 
 
 logging.getLogger("evalkit").addHandler(_StandardError(logging.WARNING))
@@ -38,10 +44,10 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="evalkit")
     except (InputError, PluginError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        _say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.EIO):
             raise
-        print(f"error: {error}. Finished steps are kept: mend this and run again.", file=sys.stderr)
+        _say(f"error: {error}. Finished steps are kept: mend this and run again.")
         sys.exit(1)

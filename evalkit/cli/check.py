@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalkit.cli.arguments import AllowCommands, DataFolders, PluginFiles, ProtocolName, load_plugins, pairs
+from evalkit.text import printable
 
 if TYPE_CHECKING:
     from evalkit.protocol.inventory import Size
@@ -27,7 +28,6 @@ def check(
     from evalkit.protocol import load_protocol
     from evalkit.protocol.checks import refuse
     from evalkit.protocol.inventory import take_inventory
-    from evalkit.report.text import printable
 
     load_plugins(plugin)
     folders = pairs(data, "--data CORPUS=DIR")
@@ -35,12 +35,11 @@ def check(
     inventory = take_inventory(loaded, read_files=not lists_only)
     partition = f", a background model per {loaded.partition}" if loaded.partition else ""
     print(printable(f"{loaded.name}: {loaded.sample_rate} Hz{partition}"))
-    print(loaded.cost.caption)
+    print(loaded.cost.caption, end="\n\n")
     _print_sizes(["Set", "Speakers", "Recordings", "Hours"], inventory.sets)
     _print_sizes(
         ["Condition", "Speakers", "Recordings", "Hours", "Models", "Targets", "Non-targets"], inventory.conditions
     )
-    print(flush=True)
     for note in inventory.notes:
         print(printable(f"Note: {note}"), flush=True)
     refuse(str(loaded.path), inventory.problems)
@@ -48,20 +47,11 @@ def check(
 
 
 def _print_sizes(headings: Sequence[str], sizes: "Sequence[Size]") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    from evalkit.cli.printing import print_table
 
-    from evalkit.report.text import printable
-
-    if not sizes:
-        return
-    numbers = (Column(heading, justify="right", no_wrap=True) for heading in headings[1:])
-    table = Table(Column(headings[0], overflow="fold"), *numbers, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name, *values in map(astuple, sizes):
-        table.add_row(Text(printable(name)), *map(_number, values[: len(headings) - 1]))
-    Console().print("", table)
+    rows = [(name, *map(_number, values[: len(headings) - 1])) for name, *values in map(astuple, sizes)]
+    if rows:
+        print_table(headings, rows, numbers=headings[1:])
 
 
 def _number(value: float | None) -> str:

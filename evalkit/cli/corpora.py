@@ -7,6 +7,8 @@ from typing import Annotated
 
 import typer
 
+from evalkit.text import printable
+
 commands = typer.Typer()
 
 _USUAL_COMPONENTS = 512
@@ -24,7 +26,6 @@ def init(
 ) -> None:
     """Turn folders of speakers into a protocol."""
     from evalkit.protocol.init import init_protocol
-    from evalkit.report.text import printable
 
     draft = init_protocol(audio_dir, out, speakers=speakers, channel=channel, max_trials=max_trials, seed=seed)
     print(f"{'Set':10}{'Speakers':>10}{'Recordings':>12}{'Minutes':>11}{'Targets':>10}{'Non-targets':>13}")
@@ -52,7 +53,6 @@ def fetch(protocol: Annotated[str, typer.Argument(help="A built-in name or a fil
     from rich.console import Console
 
     from evalkit.protocol import fetch as fetching
-    from evalkit.report.text import printable
 
     name = progress.TextColumn("{task.description}", markup=False)
     columns = (name, progress.BarColumn(), progress.DownloadColumn(), progress.TimeRemainingColumn())

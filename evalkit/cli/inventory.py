@@ -54,7 +54,7 @@ def show(
                 typer.echo(f"For the {other.kind} of that name: evalkit show {other.kind}:{other.name}", err=True)
         return
     for entry in found:
-        print(f"{entry.name} ({entry.kind}, from {entry.origin})\n{summary(entry)}")
+        print(f"{entry.name} ({entry.kind}, from {entry.origin})\n{summary(entry)}\n")
         if rows := option_rows(entry):
             print_table(("Option", "Default", "Meaning"), rows)
 

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from evalkit.report.text import printable
+from evalkit.text import printable
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers: Collection[str] = ()) -> None:
@@ -19,4 +19,4 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], numbers:
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console().print("", table, "")
+    Console().print(table, "")

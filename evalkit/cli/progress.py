@@ -10,7 +10,7 @@ from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemaini
 from rich.progress import Progress as Bars
 
 from evalkit.engine.executor import Advance, Progress
-from evalkit.report.text import printable
+from evalkit.text import printable
 
 LINE_SECONDS = 15
 

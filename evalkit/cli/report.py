@@ -6,6 +6,9 @@ from typing import Annotated
 
 import typer
 
+from evalkit.cli.output import At, Style
+from evalkit.text import printable
+
 commands = typer.Typer()
 Names = list[str] | None
 
@@ -13,14 +16,14 @@ Names = list[str] | None
 @commands.command()
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The --out of an earlier run.")],
-    table: Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")] = "rich",
+    table: Style = "rich",
     metric: Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the run's.")] = None,
     intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True,
     plots: Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")] = None,
     kind: Annotated[
         Names, typer.Option(metavar="NAME", help="Only this plot: det, sweep, histogram, tippett or bayes-error.")
     ] = None,
-    at: Annotated[Names, typer.Option(metavar="V1,V2", help="Draw the curves of these swept values.")] = None,
+    at: At = None,
     nist: Annotated[
         str | None, typer.Option(metavar="FORM", help="Write submissions to OUT/nist-FORM: sre04, sre08, sre18, sre21.")
     ] = None,
@@ -28,7 +31,6 @@ def report(
 ) -> None:
     """Print a stored run's tables, or write its plots or NIST submissions."""
     from evalkit import report as reports
-    from evalkit.report.text import printable
 
     reports.check_style(table)
     plots = plots or ("png" if kind or at else None)

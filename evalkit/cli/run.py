@@ -18,6 +18,7 @@ from evalkit.cli.arguments import (
     ProtocolName,
     Seed,
 )
+from evalkit.cli.output import At, Baseline, By, Json, Metrics, Output, Plots, Resamples, Style
 
 commands = typer.Typer()
 Names = list[str] | None
@@ -36,34 +37,32 @@ def run(
     seed: Seed = 0,
     no_speech: NoSpeech = "refuse",
     allow_commands: AllowCommands = False,
-    metric: Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")] = None,
-    by: Annotated[Names, typer.Option(metavar="COLUMN", help="Break the results down by this column.")] = None,
-    baseline: Annotated[str | None, typer.Option(metavar="SYSTEM", help="Compare with it, not the first.")] = None,
-    resamples: Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")] = 1000,
-    table: Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")] = "rich",
-    plots: Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Also write plots to OUT/plots.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")] = False,
+    metric: Metrics = None,
+    by: By = None,
+    baseline: Baseline = None,
+    resamples: Resamples = 1000,
+    table: Style = "rich",
+    plots: Plots = None,
+    at: At = None,
+    json: Json = False,
     plugin: PluginFiles = None,
     cache: CacheFolder = None,
     jobs: Jobs = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:
     """Score systems on a protocol, and compare them."""
-    from evalkit import report, running
+    from evalkit import running
     from evalkit.cli.progress import showing_progress
 
     arguments.load_plugins(plugin)
-    report.check_style(table)
-    if plots:
-        report.check_plots((), plots)
     source = Path(protocol).resolve()
     out = out or Path("runs", source.parent.name if source.name == "protocol.toml" else source.stem)
+    output = Output(table, out, plots, json, at or ())
     swept = {key: arguments.option_values(text) for key, text in arguments.pairs(sweep, "--sweep KEY=V1,V2").items()}
     with showing_progress() as progress:
         results = running.run(
             Path(protocol) if Path(protocol, "protocol.toml").is_file() else protocol,
             system,
-            out=out,
             conditions=condition or (),
             data=arguments.pairs(data, "--data CORPUS=DIR"),
             settings=arguments.settings_from(changes),
@@ -81,14 +80,7 @@ def run(
             scheduler=scheduler,
             progress=progress,
         )
-    if json:
-        print(results.to_json())
-    else:
-        report.print_results(results, table)
-    if plots:
-        report.save_plots(results, out / "plots", (), plots)
-    sys.stdout.flush()
-    print(f"Scores, results.json and report.html are in {out}", file=sys.stderr)
+    output.show(results)
 
 
 @commands.command()

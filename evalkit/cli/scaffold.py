@@ -18,8 +18,8 @@ def new_plugin(
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The package's folder; by default NAME.")] = None,
 ) -> None:
     """Write an installable plugin with a working example and a test."""
-    from evalkit.report.text import printable
     from evalkit.scaffold import Plugin
+    from evalkit.text import printable
 
     plugin, folder = Plugin(name, kind), out or Path(name)
     files = plugin.write(folder)

@@ -1,6 +1,5 @@
 """evalkit eval, compare and fuse: the commands that work on scores, with no audio."""
 
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from evalkit.cli.arguments import PluginFiles, load_plugins
+from evalkit.cli.output import Baseline, By, Json, Metrics, Output, Plots, Resamples, Style
 from evalkit.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,15 +22,8 @@ KeyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The trials' 
 CostName = Annotated[str, typer.Option(metavar="NAME", help=_COST_HELP)]
 Llr = Annotated[bool, typer.Option("--llr", help="The score files hold natural-log likelihood ratios.")]
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="Its name or number, where it is not found.")]
-Metrics = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")]
-By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Break the results down by this column.")]
-Baseline = Annotated[str | None, typer.Option(metavar="SYSTEM", help="Compare with it, not the first.")]
-Resamples = Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of the bootstrap.")]
-Style = Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="Also write a run folder, with report.html.")]
-Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Also write plots to OUT/plots.")]
-Json = Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")]
 
 
 @dataclass(frozen=True)
@@ -42,27 +35,15 @@ class Request:
     baseline: str | None
     resamples: int
     seed: int
-    table: str
-    out: Path | None
-    plots: str | None
-    json: bool
-    plugins: list[Path] | None
+    output: Output
 
     def __post_init__(self) -> None:
-        from evalkit import analysis, report
+        from evalkit import analysis
 
-        load_plugins(self.plugins)
         analysis.check_request([], self.metrics or (), resamples=self.resamples)
-        report.check_style(self.table)
-        if self.out:
-            report.check_out(self.out)
-        if self.plots:
-            report.check_plots((), self.plots)
-            if not self.out:
-                raise InputError("--plots needs a folder to write to. Add --out DIR.")
 
     def show(self, scored: Sequence["Scored"], cost: "Cost", inputs: Sequence[Path | None]) -> None:
-        from evalkit import analysis, report
+        from evalkit import analysis
 
         results = analysis.evaluate(
             scored,
@@ -74,16 +55,7 @@ class Request:
             seed=self.seed,
             provenance={"inputs": [str(path) for path in inputs if path]},
         )
-        if self.json:
-            print(results.to_json())
-        else:
-            report.print_results(results, self.table)
-        if self.out:
-            report.write_run(results, self.out)
-            if self.plots:
-                report.save_plots(results, self.out / "plots", (), self.plots)
-            sys.stdout.flush()
-            print(f"Scores, results.json and report.html are in {self.out}", file=sys.stderr)
+        self.output.show(results)
 
 
 @commands.command("eval")
@@ -115,10 +87,9 @@ def evaluate(
     scores, targets, nontargets = scores or [], targets or [], nontargets or []
     if len(targets) != len(nontargets) or not (scores or targets):
         raise InputError("give score files, or a --nontargets file for each --targets file.")
-    request, in_force = (
-        Request(metric, by, baseline, resamples, seed, table, out, plots, json, plugin),
-        Cost.named(cost),
-    )
+    load_plugins(plugin)
+    request = Request(metric, by, baseline, resamples, seed, Output(table, out, plots, json))
+    in_force = Cost.named(cost)
     scored = read_scores(
         scores,
         key,
@@ -156,7 +127,8 @@ def compare(
     from evalkit.scorefiles.columns import Columns
     from evalkit.scorefiles.comparing import gather
 
-    request = Request(metric, by, baseline, resamples, seed, table, out, plots, json, plugin)
+    load_plugins(plugin)
+    request = Request(metric, by, baseline, resamples, seed, Output(table, out, plots, json))
     scored, in_force = gather(
         sources,
         key=key,
@@ -198,10 +170,9 @@ def fuse(
     from evalkit.scorefiles.columns import Columns
     from evalkit.scorefiles.fusion import fuse_files
 
-    request, in_force = (
-        Request(metric, by, baseline, resamples, seed, table, out, plots, json, plugin),
-        Cost.named(cost),
-    )
+    load_plugins(plugin)
+    request = Request(metric, by, baseline, resamples, seed, Output(table, out, plots, json))
+    in_force = Cost.named(cost)
     columns = Columns(score_column, label_column)
     fusion = fuse_files(scores, key, in_force, apply_to=apply or (), apply_key=apply_key, fuser=fuser, columns=columns)
     if llrs:

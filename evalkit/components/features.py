@@ -16,16 +16,15 @@ class FeatureExtractor(Component):
 
     kind: ClassVar[str] = "features"
     reads_audio: ClassVar[bool] = True
+    upsamples: ClassVar[bool] = False
+    """True accepts audio below its sample rate, as a neural model with a fixed rate may. Otherwise that is refused."""
 
     @property
     def frames_per_second(self) -> float:
         raise NotImplementedError
 
     def sample_rate(self, protocol_rate: int) -> int:
-        """The rate that `extract` is given, asked before any audio is read: refuse here what cannot work.
-
-        A rate above the protocol's declares that upsampling is intended.
-        """
+        """The rate that `extract` is given, asked before any audio is read: refuse here what cannot work."""
         return protocol_rate
 
     def extract(self, samples: NDArray[np.float32], sample_rate: int) -> Frames:

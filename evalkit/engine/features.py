@@ -34,7 +34,6 @@ class View:
     folder: Path  # named by its key
     extractor: FeatureExtractor = field(compare=False)
     sample_rate: int
-    upsamples: bool
     augmenter: Augmenter | None = field(default=None, compare=False)
     alteration: str = ""  # a hash of the augmenter's options, the copy and the seed
 
@@ -171,6 +170,11 @@ def view_frames(
 ) -> Frames:
     """One recording's frames. `signals` keeps its resampled and altered samples for other views."""
     samples = _samples(view, key, sound, signals) if sound and view.extractor.reads_audio else None
+    if samples is None and (source.start or source.end is not None):
+        raise InputError(
+            "it has a start or end, but stored features may lack frames, so times cannot be placed in them. "
+            "Store each segment's own features, or give Kaldi's row range [FIRST:LAST]."
+        )
     with calling(view.extractor, f"recording '{name}'"):
         found = (
             view.extractor.load(source.path) if samples is None else view.extractor.extract(samples, view.sample_rate)
@@ -185,7 +189,7 @@ def view_frames(
 
 def _samples(view: View, key: bytes, sound: audio.Audio, signals: dict[tuple[int, str], Array]) -> Array:
     rate = view.sample_rate
-    if sound.sample_rate < rate and not view.upsamples:
+    if sound.sample_rate < rate and not view.extractor.upsamples:
         raise InputError(
             f"its sample rate is {sound.sample_rate} Hz, below the {rate} Hz in use, so the upper band would be empty. "
             "Lower the protocol's sample_rate."

@@ -80,10 +80,10 @@ class Runner:
         self._scores: dict[str, ChainScores] = {}
         self._pipelines: tuple[str, dict[object, Pipeline]] = ("", {})
 
-        wanted = self._wanted_features()
+        views = {view for chain, _, seed in plan.chains() for view in self.views(chain, seed)}
         roles = {role for chain, _, _ in plan.chains() for role in chain.roles()}
-        self.notes = require_sound(self.protocol, roles=roles, digests=contents if wanted else None)
-        self._indexes = extract_features(self.protocol, wanted, cache, contents, executor)
+        self.notes = require_sound(self.protocol, roles=roles, digests=contents if views else None)
+        self._indexes = extract_features(self.protocol, self._wanted_features(), cache, contents, executor)
         if not plan.neutral_if_silent:
             self._refuse_silence()
 
@@ -97,16 +97,15 @@ class Runner:
             return []
         with calling(extractor):
             rate = extractor.sample_rate(self.protocol.sample_rate)
-        upsamples = rate > self.protocol.sample_rate
-        key, folder = digest(self.steps.keys(extractor), rate, upsamples), self.steps.cache.folder / "features"
-        views = [View(folder / key, extractor, rate, upsamples)]
+        key, folder = digest(self.steps.keys(extractor), rate), self.steps.cache.folder / "features"
+        views = [View(folder / key, extractor, rate)]
         if augmenter is not None:
             # Neither the number of copies nor their roles changes what one copy is.
             recipe = augmenter.model_copy(update={"copies": 1, "roles": ()})
             for copy in range(augmenter.copies):
                 alteration = digest(describe(recipe), copy, seed)  # seeds the copy, so it holds no code or version
                 own = folder / digest(key, self.steps.keys(recipe), alteration)
-                views.append(View(own, extractor, rate, upsamples, augmenter, alteration))
+                views.append(View(own, extractor, rate, augmenter, alteration))
         return views
 
     def corpus(self, chain: Chain, seed: int) -> Corpus:

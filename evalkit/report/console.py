@@ -9,7 +9,7 @@ from rich.text import Text
 
 from evalkit.report.grid import GAP, LABEL_SHARE, Grid, layouts, width_of
 from evalkit.report.table import Listing, Summary, Table
-from evalkit.report.text import printable
+from evalkit.text import printable
 
 # So that the main figures stay on the screen: the most lines of a minor table, and of one that is given in pieces.
 _FEW_LINES = 8

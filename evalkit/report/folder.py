@@ -16,8 +16,8 @@ from evalkit.report.page import page
 from evalkit.report.plots import PLOT_FILE
 from evalkit.report.scorefiles import read_scores, read_trials, score_paths, write_scores, write_trials
 from evalkit.report.staging import Staging, check_writable, inside, interrupted, staging
-from evalkit.report.text import FileNames
 from evalkit.report.wording import grouped, settings
+from evalkit.text import FileNames
 
 RESULTS = "results.json"
 _INDEX = "files.json"

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.text import Text
 
 from evalkit.report.table import Cell, Column, Table
-from evalkit.report.text import printable
+from evalkit.text import printable
 
 GAP = "  "
 LABEL_SHARE = 0.4

@@ -11,8 +11,8 @@ from evalkit.analysis.trials import Scored, Trials
 from evalkit.errors import InputError, first_few, suggest
 from evalkit.report.scorefiles import score_paths, write_text
 from evalkit.report.staging import staging
-from evalkit.report.text import printable
 from evalkit.tables.table import GENDERS
+from evalkit.text import printable
 
 # A form with decisions has spaces and no header; the later ones have tabs and these names as their header.
 FORMS = {

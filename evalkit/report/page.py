@@ -14,8 +14,8 @@ from evalkit.report.chart import Axis, Panel, Trace
 from evalkit.report.charts import KINDS, make_charts
 from evalkit.report.details import options, provenance
 from evalkit.report.summary import summarize
-from evalkit.report.text import printable
 from evalkit.report.wording import grouped
+from evalkit.text import printable
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -14,7 +14,7 @@ from evalkit.errors import InputError, suggest
 from evalkit.report.chart import Chart, Panel, Style
 from evalkit.report.charts import KINDS, make_charts
 from evalkit.report.staging import staging
-from evalkit.report.text import FileNames, printable
+from evalkit.text import FileNames, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from evalkit.analysis.results import Results
 from evalkit.analysis.trials import Trials
-from evalkit.report.text import FileNames
 from evalkit.report.wording import settings
+from evalkit.text import FileNames
 
 # Sets users' columns apart from `id` and `speaker`, whatever their names.
 _OWN = "column:"

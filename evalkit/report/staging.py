@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath, PureWindowsPath
 from filelock import FileLock
 
 from evalkit.errors import InputError, first_few
-from evalkit.report.text import printable
+from evalkit.text import printable
 
 _PENDING = ".evalkit-pending"
 _LOCK = ".evalkit-lock"

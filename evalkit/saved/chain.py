@@ -42,7 +42,6 @@ def pack_chain(pipeline: Pipeline, view: View) -> tuple[dict[str, Any], Arrays]:
     description = {
         "features": describe(view.extractor),
         "sample_rate": view.sample_rate,
-        "upsamples": view.upsamples,
         "components": [[component.kind, describe(component)] for component in trained],
         "z_batches": len(cohorts.tests or []),
         "files": {str(path): _content(path) for component in (view.extractor, *trained) for path in component.files()},
@@ -85,7 +84,7 @@ class SavedChain:
             if _content(Path(path)) != content:
                 raise InputError(f"{where}: it was exported with {path}, which is now missing or different.")
         extractor = installed().create(FeatureExtractor, description["features"], where)
-        self._view = View(Path(), extractor, description["sample_rate"], description["upsamples"])
+        self._view = View(Path(), extractor, description["sample_rate"])
         self._parts: dict[str, Any] = {}
         self._transforms: list[Any] = []
         for place, (kind, spec) in enumerate(description["components"]):

@@ -14,6 +14,8 @@ _SILENCE_WINDOW_SECONDS = 0.03
 
 
 class _NetworkInput(FeatureExtractor):
+    upsamples: ClassVar[bool] = True
+
     rate: int = Field(16_000, ge=8_000, le=48_000)
     """The model's sample rate. Audio is resampled to it, upwards too."""
     min_seconds: float = Field(0.25, ge=_SILENCE_WINDOW_SECONDS)

@@ -46,6 +46,17 @@ def test_wrong_input_is_one_message_and_status_2(cli, tiny):
         assert message in outcome.err
 
 
+def test_control_characters_in_a_message_are_spelled_out(cli, tiny):
+    tiny.write_trials([("x", "\x1b[2Jz9")])
+    message = cli("run", tiny.protocol, "-s", "gmm-ubm").err
+    assert "\\x1b[2Jz9" in message
+    assert "\x1b" not in message
+
+
+def test_results_display_in_a_notebook(tiny):
+    assert "<table" in tiny.run()._repr_html_()
+
+
 def test_plugins_and_show(cli):
     listing = cli("plugins").out
     assert all(word in listing for word in ("gmm-ubm", "nist-sre02", "mfcc", "min_dcf", "evalkit-speaker"))

@@ -71,6 +71,17 @@ def test_more_background_minutes_than_there_are(tiny):
         tiny.run(settings={"background.minutes": 5})
 
 
+def test_a_segment_of_stored_features_is_refused_not_read_whole(tiny):
+    np.save(tiny.folder / "frames.npy", np.ones((500, 3), np.float32))
+    lines = ["id path set start end", "a1 a1.npy background  ", "x1 frames.npy eval 0 2", "x2 frames.npy eval 2 4"]
+    np.save(tiny.folder / "a1.npy", np.zeros((500, 3), np.float32))
+    tiny.write("recordings.tsv", lines)
+    tiny.write("enroll.tsv", ["model recording", "x x1"])
+    tiny.write_trials([("x", "x2")])
+    with pytest.raises(InputError, match=r"(?s)2 of the recordings.*'x1': it has a start or end"):
+        tiny.run(settings={"features": "stored"})
+
+
 def test_a_protocol_with_no_background_says_so(tiny):
     tiny.protocol.write_text(tiny.protocol.read_text().replace('[background]\nwhere = { set = "background" }', ""))
     with pytest.raises(InputError, match=r"the role 'ubm' needs training data. Add a \[background\]"):

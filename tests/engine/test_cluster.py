@@ -45,17 +45,20 @@ def test_scores_are_the_threaded_runs_bytes_even_if_a_worker_is_killed(client, d
     assert not victims
 
 
-def test_outside_plugins_work_on_workers(client, tiny, tmp_path, registry):
-    (tmp_path / "mine.py").write_text(source())
-    registry.load_file(tmp_path / "mine.py")
-
+def register_halved(base):
     @evalkit.register
-    class Halved(registry.entries["backend", "spread"].item):
+    class Halved(base):
         name = "halved"
 
         def embed(self, frames):
             return super().embed(frames[::2])
 
+
+def test_outside_plugins_work_on_workers(client, tiny, tmp_path, registry):
+    (tmp_path / "mine.py").write_text(source())
+    registry.load_file(tmp_path / "mine.py")
+
+    register_halved(registry.entries["backend", "spread"].item)
     for system in (SYSTEM, SYSTEM | {"backend": "halved"}):
         assert np.array_equal(
             tiny.scores(system, {}, scheduler=client), tiny.scores(system, {}, cache=tmp_path / "own")

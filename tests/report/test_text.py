@@ -16,7 +16,7 @@ from markdown_it import MarkdownIt
 from evalkit.analysis.evaluation import evaluate
 from evalkit.cost import Cost
 from evalkit.report import print_results, read_run, results_html, save_plots, write_run
-from evalkit.report.text import FileNames, latex, printable
+from evalkit.text import FileNames, latex, printable
 from tests.report.synthetic import make_scored, make_trials
 
 NAMES = ["<script>", "[red]", "=1+1", "$x$", "a_b%", "# h", "_a|*b*`", ":smile:\x1b[2J\x07\n\u202e", r"$\frac$&amp;"]

@@ -20,15 +20,20 @@ def mel_corners(low, high, filters):
     return 700 * (10 ** (mels / 2595) - 1)
 
 
-def test_the_defaults_are_the_first_papers_front_end():
+@pytest.mark.parametrize(
+    "samples",
+    [SPEECH, np.insert(SPEECH, 9000, np.zeros(1600)), np.clip(3 * SPEECH / SPEECH.max(), -1, 1)],
+    ids=["plain", "digital silence", "clipped"],
+)
+def test_the_defaults_are_the_first_papers_front_end(samples):
     filterbank = triangles(mel_corners(0, 4000, 27), np.arange(129) * 8000 / 256)
     transform = dct(np.eye(27), norm="ortho", axis=0)[1:13]
-    cepstra, variances = oracles.cepstra(SPEECH, np.hamming(240), 120, filterbank, transform)
-    energy = 20 * np.log10(np.sqrt(variances))
+    cepstra, variances = oracles.cepstra(samples, np.hamming(240), 120, filterbank, transform)
+    energy = 20 * np.log10(np.sqrt(variances) + 1e-30)
     speech = (energy > energy.max() - 30) & (energy > -55)
     expected = oracles.standardise(oracles.deltas(oracles.rasta(cepstra), 2)[speech])
     assert 0 < speech.sum() < len(speech)
-    assert_allclose(component("mfcc").extract(SPEECH, 8000), expected, atol=2e-4)
+    assert_allclose(component("mfcc").extract(samples, 8000), expected, atol=2e-4, equal_nan=False)
 
 
 def test_band_limits_c0_and_a_linear_scale():
@@ -49,15 +54,6 @@ def test_joined_warping_ranks_the_recordings_of_an_example_together():
 @pytest.mark.parametrize("samples", [np.zeros(8000), SPEECH[:80], SPEECH[:0], 1e-4 * SPEECH])
 def test_no_speech_gives_no_frames(samples):
     assert component("mfcc").extract(samples, 8000).shape == (0, 36)
-
-
-@pytest.mark.parametrize(
-    "samples", [np.insert(SPEECH, 9000, np.zeros(1600)), np.clip(3 * SPEECH / SPEECH.max(), -1, 1)]
-)
-def test_digital_silence_and_clipping_give_features_of_the_usual_scale(samples):
-    mfcc = component("mfcc", normalize="none")
-    ratios = mfcc.extract(samples, 8000).std(axis=0) / mfcc.extract(SPEECH, 8000).std(axis=0)
-    assert 0.5 < ratios.min() < ratios.max() < 1.5
 
 
 @pytest.mark.parametrize("subtype", ["PCM_24", "FLOAT"])

@@ -1,0 +1,70 @@
+"""The import rules, and the pages that must agree with the code."""
+
+import ast
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from evalkit import limits
+
+ROOT = Path(__file__).resolve().parents[1]
+PUBLIC = {
+    f"evalkit.{name}" for name in ("audio", "components", "cost", "errors", "kernels", "limits", "options", "tables")
+}
+
+
+def imports(folder):
+    """(file, module, name) for every absolute import, inside functions too."""
+    found = []
+    for path in (ROOT / folder).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                found += [(path.name, alias.name, "") for alias in node.names]
+            elif isinstance(node, ast.ImportFrom) and not node.level:
+                found += [(path.name, node.module, alias.name) for alias in node.names]
+    assert found
+    return [(file, f"evalkit.{name}" if module == "evalkit" else module, name) for file, module, name in found]
+
+
+def test_the_framework_imports_no_plugin():
+    banned = ("evalkit_plugins", "evalkit_protocols", "plugins", "protocols")
+    assert [found for found in imports("evalkit") if found[1].partition(".")[0] in banned] == []
+
+
+@pytest.mark.parametrize("folder", ["plugins", "protocols"])
+def test_built_in_plugins_import_only_public_names(folder):
+    own = [found for found in imports(folder) if found[1].startswith("evalkit")]
+    assert [found for found in own if found[1] not in PUBLIC or found[2].startswith("_")] == []
+
+
+def test_kernels_import_nothing_above_them():
+    own = {module for _, module, _ in imports("evalkit/kernels") if module.startswith("evalkit")}
+    assert {module for module in own if not module.startswith(("evalkit._", "evalkit.kernels"))} <= {"evalkit.errors"}
+
+
+def test_the_framework_names_no_algorithm(registry):
+    kinds = ("augment", "features", "ubm", "backend", "transform", "scorer", "normalizer", "fuser", "system")
+    names = {name for kind in kinds for name in registry.names(kind)}
+    for path in [*(ROOT / "evalkit/engine").glob("*.py"), *(ROOT / "evalkit/components").glob("*.py")]:
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, path
+
+
+def test_the_components_page_is_current():
+    script = runpy.run_path(ROOT / "docs/make_components.py")
+    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python docs/make_components.py"
+
+
+def test_the_limits_page_states_every_limit():
+    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    for name, value in vars(limits).items():
+        for number in (value if isinstance(value, tuple) else [value]) if name.isupper() else ():
+            assert f"{number:,}" in page, name
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
