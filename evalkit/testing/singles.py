@@ -92,7 +92,7 @@ class Extracting(Subject):
 
     def _frames(self, extractor: FeatureExtractor, name: str) -> Array:
         sound = Audio(self.sounds[name], self.rate) if self.sounds else None
-        frames = view_frames(View(Path(), extractor, self.rate, False), name, b"", Source(name), sound, {})
+        frames = view_frames(View(Path(), extractor, self.rate), name, b"", Source(name), sound, {})
         with calling(extractor, f"recording '{name}'"):
             rate = extractor.frames_per_second
             if sound and len(frames) > 1.1 * rate * (seconds := len(sound.samples) / self.rate) + 2:
