@@ -3,7 +3,7 @@
 With one positive example, the dual's constraint makes its multiplier a the sum of the impostors', so
 w = a (t - p) for a point p in the impostors' convex hull, and the dual objective is 2 a - a^2 |t - p|^2 / 2.
 So p is the point of the hull nearest to t, at a distance d, and a = min(C, 2 / d^2). The support vectors lie on
-w . x + b = -1, so a test x lies (t - p) . (x - p) / d - m from the hyperplane, where m = 1 / (a d) is the margin.
+w . x + b = -1, so a test x scores a (t - p) . (x - p) - 1.
 """
 
 from typing import Literal, Self
@@ -13,7 +13,7 @@ from pydantic import PositiveFloat
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Scorer
 from evalkit.errors import InputError, first_few
-from evalkit.kernels.vectors import nearest_weights
+from evalkit.kernels import searches
 
 from ..background import OnImpostors, require_speakers
 
@@ -45,28 +45,60 @@ class Svm(OnImpostors, Scorer):
         return {"centre": centre, "impostors": impostors, "kernel": impostors @ impostors.T, "speakers": data.speakers}
 
     def enroll(self, batch: Batch) -> Arrays:
-        centre, impostors, kernel = self.state["centre"], self.state["impostors"], self.state["kernel"]
-        spread = kernel.diagonal().mean(dtype=np.float64)
-        targets = batch.vectors - centre
-        others = batch.speakers[:, None] != self.state["speakers"]  # a cohort model leaves out its own speaker
-        mixtures = nearest_weights(kernel, targets @ impostors.T, others, TOLERANCE * spread)
+        impostors = self.state["impostors"]
+        targets = batch.vectors - self.state["centre"]
+        products = targets @ impostors.T
+        allowed = batch.speakers[:, None] != self.state["speakers"]  # a cohort model leaves out its own speaker
+        mixtures = self._nearest(products, allowed)
         nearest = mixtures.astype(np.float32) @ impostors
         normals = np.subtract(targets, nearest, out=targets)
-        distances = np.sqrt(np.vecdot(normals, normals))
-        if inside := np.flatnonzero(distances**2 <= INSIDE * spread).tolist():
+        squares = np.vecdot(normals, normals)
+        if inside := np.flatnonzero(squares <= INSIDE * self._spread).tolist():
             raise InputError(
                 f"no hyperplane parts {first_few('+'.join(batch.recordings[row]) for row in inside)} from the "
-                f"{len(impostors):,} impostors in {len(centre):,} dimensions. Check for copies of this audio among "
-                "the impostors; for short vectors, add length-norm or use the cosine or plda scorer."
+                f"{len(impostors):,} impostors in {impostors.shape[1]:,} dimensions. Check for copies of this audio "
+                "among the impostors; for short vectors, add length-norm or use the cosine or plda scorer."
             )
-        normals /= distances[:, None]
-        mean_diagonal = spread + centre @ centre
-        margins = np.maximum(distances / 2, mean_diagonal / (self.cost * distances))
-        biases = -(np.vecdot(normals, nearest) + margins)
-        if self.unit == "margin":
-            normals /= margins[:, None]
-            biases /= margins
-        return {"normals": normals, "biases": biases}
+        hyperplanes = {"normals": normals, "levels": np.vecdot(normals, nearest), "squares": squares}
+        return hyperplanes | {"products": products, "allowed": allowed, "mixtures": mixtures}
 
     def score_block(self, models: Arrays, tests: Batch) -> Array:
-        return models["normals"] @ (tests.vectors - self.state["centre"]).T + models["biases"][:, None]
+        vectors = tests.vectors - self.state["centre"]
+        heights = models["normals"] @ vectors.T - models["levels"][:, None].astype(np.float64)
+        squares = np.repeat(models["squares"][:, None].astype(np.float64), len(tests), axis=1)
+        self._leave_out_test_speakers(models, vectors, tests.speakers, heights, squares)
+        mean_diagonal = self._spread + self.state["centre"] @ self.state["centre"]
+        multipliers = np.minimum(self.cost / mean_diagonal, 2 / squares)
+        scores = multipliers * heights - 1
+        return scores if self.unit == "margin" else scores / (multipliers * np.sqrt(squares))
+
+    def _leave_out_test_speakers(
+        self, models: Arrays, vectors: Array, speakers: Array, heights: Array, squares: Array
+    ) -> None:
+        """Corrects (t - p) . (x - p) and d^2 in place, for the tests that come from an impostor speaker.
+
+        A Z-norm segment that trained the SVM would score about -1, as no real test does. So each model that rests
+        on its speaker is solved again without them, and p's move is followed through the impostors' products.
+        """
+        shared = np.intersect1d(speakers, self.state["speakers"])
+        if not shared.size:
+            return
+        test_products = vectors @ self.state["impostors"].T
+        for speaker in shared:
+            own, columns = self.state["speakers"] == speaker, np.flatnonzero(speakers == speaker)
+            rows = np.flatnonzero(models["mixtures"][:, own].any(axis=1) & models["allowed"][:, ~own].any(axis=1))
+            products, before = models["products"][rows], models["mixtures"][rows]
+            after = self._nearest(products, models["allowed"][rows] & ~own)
+            move = after - before
+            on_target = np.vecdot(move, products)[:, None]  # the change in t . p
+            on_itself = np.vecdot(move @ self.state["kernel"], after + before)[:, None]  # and in p . p
+            heights[np.ix_(rows, columns)] += on_itself - on_target - move @ test_products[columns].T
+            squares[np.ix_(rows, columns)] += on_itself - 2 * on_target
+
+    def _nearest(self, products: Array, allowed: Array) -> Array:
+        """(models, impostors) Each model's p, as a mixture of the impostors."""
+        return searches.nearest_weights(self.state["kernel"], products, allowed, TOLERANCE * self._spread)
+
+    @property
+    def _spread(self) -> float:
+        return float(self.state["kernel"].diagonal().mean(dtype=np.float64))

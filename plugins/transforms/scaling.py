@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Need, Pass, Transform
-from evalkit.kernels.vectors import count_below
+from evalkit.kernels import searches
 
 from ..background import CohortSize, OnImpostors, require_speakers
 
@@ -42,7 +42,7 @@ class RankNorm(Transform):
 
     def apply(self, vectors: Array) -> Array:
         references = self.state["references"]
-        counts = count_below(references, np.ascontiguousarray(vectors.T))
+        counts = searches.count_below(references, np.ascontiguousarray(vectors.T))
         return np.divide(counts.T, references.shape[1], dtype=np.float32, order="C")
 
 

@@ -37,6 +37,7 @@ def test_a_score_does_not_depend_on_the_other_trials(tiny, system):
         {"backend": "supervector", "scorer": "plda", "normalizer": "s-norm"},
         {"backend": "glds", "transforms": ["nap", "lda", "length-norm"], "scorer": "cosine"},
         {"backend": {"use": "ivector", "rank": 16}, "transforms": ["length-norm"], "scorer": "svm"},
+        {"backend": "supervector", "scorer": "svm", "normalizer": "zt-norm"},
     ],
 )
 def test_components_combine_freely(tiny, parts):

@@ -36,6 +36,18 @@ def test_a_cohort_model_leaves_out_its_own_speaker():
     np.testing.assert_allclose(as_cohort, as_stranger, atol=1e-5)
 
 
+@pytest.mark.parametrize("unit", ["margin", "vector"])
+def test_a_cohort_segment_is_scored_as_if_its_speaker_were_no_impostor(unit):
+    vectors, speakers = np.random.default_rng(0).standard_normal((15, 200)), np.repeat([1, 2, 3, 4], 3)
+    impostors, models = vectors[:12], Batch.of(vectors=vectors[12:])
+    svm = train(Svm(unit=unit), Dataset.of(vectors=impostors, speakers=speakers))
+    found = svm.score_block(svm.enroll(models), Batch.of(vectors=impostors, speakers=speakers))
+    for speaker in (1, 2, 3, 4):
+        own = speakers == speaker
+        expected = scores(impostors[~own], speakers[~own], models, impostors[own], unit=unit)
+        np.testing.assert_allclose(found[:, own], expected, rtol=1e-5)
+
+
 def test_a_target_among_the_impostors_is_refused():
     with pytest.raises(InputError, match="no hyperplane parts 1 from the 3 impostors"):
         scores([[0, 0], [4, 0], [0, 4]], [1, 2, 3], Batch.of(vectors=[[9, 9], [1, 1]]), [[0, 0]])

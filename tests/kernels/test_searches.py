@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evalkit.kernels.vectors import count_below, nearest_weights
+from evalkit.kernels.searches import count_below, nearest_weights
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 8, 9, 100])
