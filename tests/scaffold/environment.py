@@ -25,5 +25,8 @@ def throwaway_environment(folder):
         "PIP_NO_BUILD_ISOLATION": "0",  # pip reads this as build_isolation = 0
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+        # Tests start many interpreters. These compile each module once in a session, whatever the outer settings.
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(Path(os.environ["EVALKIT_CACHE"]).with_name("bytecode")),
         "MPLBACKEND": "agg",
     }

@@ -71,5 +71,5 @@ def test_options_partners_and_data_can_be_chosen():
     small = {"ubm": BUILT_IN["ubm:gmm"](components=8), "speech": DummySpeech(dimensions=20, seconds=1)}
     check(BUILT_IN["backend:map"](adapt_weights=True, adapt_variances=True), **small)
     check(BUILT_IN["scorer:linear"], backend=BUILT_IN["backend:jfa"](iterations=2), **small)
-    check(BUILT_IN["backend:ivector"](piece_seconds=1, rank=20), **small)
+    check(BUILT_IN["backend:ivector"](rank=20), **small)
     check(BUILT_IN["fuser:logistic"](durations=True), parts=1)
