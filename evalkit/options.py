@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
@@ -19,13 +19,17 @@ class Options(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, values: Any) -> Any:
-        if isinstance(values, Mapping) and cls.model_config["extra"] == "forbid":
-            known = [field.alias or name for name, field in cls.model_fields.items()]
-            for key in values:
-                if key not in known:
-                    raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
-        return values
+    def _read_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
+        for key in values:
+            if key not in known and cls.model_config["extra"] == "forbid":
+                raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
+        # TOML has no null, so "none" unsets an option that can be unset.
+        optional = {key for key, field in known.items() if type(None) in get_args(field.annotation)}
+        unset = [key for key, value in values.items() if key in optional and isinstance(value, str) and value == "none"]
+        return {**values, **dict.fromkeys(unset)}
 
     @classmethod
     def parse(cls, values: Any, where: str) -> Self:

@@ -150,14 +150,14 @@ class SystemFile:
     def _table(self, tags: Collection[str], settings: Settings) -> _Table:
         table = dict(self.table)
         for tag, overrides in _Table.parse(table, self.where).when.items():
-            changed = table | {key: _merged(table.get(key), value) for key, value in overrides.items()}
+            changed = _changed(table, overrides)
             _Table.parse(changed, f"{self.where}: when.{tag}")
             table = changed if tag in tags else table
         whole = settings.under([""], ["fuser"] if table.get("parts") else [*SLOTS, "transforms", "partition"])
-        table |= {key: _merged(table.get(key), value) for key, value in whole.items()}
+        table = _changed(table, whole)
         if not table.get("parts"):
             table["background"] = {**table.get("background", {}), **settings.under(["background"], ["minutes"])}
-        return _Table.parse({key: value for key, value in table.items() if value not in (None, "none")}, self.where)
+        return _Table.parse(table, self.where)
 
     def _chains(self, tags: Collection[str], settings: Settings, inside: tuple[str, ...]) -> Iterator[Chain]:
         table = self._table(tags, settings)
@@ -187,7 +187,7 @@ class SystemFile:
                 raise InputError(f"{self.where}: a system needs a `{slot}`. {suggest('', installed().names(slot))}")
         chain = Chain(self.name, transforms=transforms, partition=table.partition, background=table.background, **slots)  # type: ignore[arg-type]
         try:
-            _require_fit(chain)
+            require_fit(chain)
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from None
         return chain
@@ -207,6 +207,11 @@ class SystemFile:
         return component.model_copy(update=paths)
 
 
+def _changed(table: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = table | {key: _merged(table.get(key), value) for key, value in changes.items()}
+    return {key: value for key, value in merged.items() if value not in (None, "none")}
+
+
 def _merged(base: Any, change: Any) -> Any:
     """A table of options goes over the base's, unless it uses another component."""
     base = {"use": base} if isinstance(base, str) else base
@@ -215,7 +220,7 @@ def _merged(base: Any, change: Any) -> Any:
     return change
 
 
-def _require_fit(chain: Chain) -> None:
+def require_fit(chain: Chain) -> None:
     """Refuse components that cannot work together."""
     backend, ubm, scorer = chain.backend, chain.ubm, chain.scorer
     if backend.uses_frames != (chain.features is not None):

@@ -29,6 +29,13 @@ def test_a_transform_is_set_by_kind_place_or_name(key, ranks):
     assert [transform.rank for transform in chain(VECTORS, **{key: 3}).transforms] == ranks
 
 
+def test_none_unsets_only_what_can_be_unset():
+    settings = {"features.normalize": "none", "ubm.early_frames": "none", "background.minutes": "none"}
+    found = chain(GMM | {"background": {"minutes": 5}}, **settings)
+    assert (found.features.normalize, found.ubm.early_frames, found.background.minutes) == ("none", None, None)
+    assert chain(VECTORS, transforms="none").transforms == ()
+
+
 def test_a_setting_that_no_system_has_is_refused(tiny):
     with pytest.raises(InputError, match=r"no system of this run has the option 'ubm.compnents'.*'ubm.components'"):
         tiny.run(settings={"ubm.compnents": 8})
@@ -89,9 +96,9 @@ def test_command_line_values():
         64,
         0.5,
         True,
-        None,
+        "none",
         "all",
         "a b.npz",
     ]
-    assert option_values("5, 20,all,none") == [5, 20, "all", None]
+    assert option_values("5, 20,all,none") == [5, 20, "all", "none"]
     assert option_values('{use = "nap", rank = 2},"lda"') == [{"use": "nap", "rank": 2}, "lda"]

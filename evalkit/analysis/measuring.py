@@ -72,7 +72,7 @@ def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: B
     for info, metric in chosen:
         roc, resampled = of_llrs if info.needs_llrs else of_scores
         try:
-            value = float(_call(metric, roc, cost, ()))
+            value = float(call_metric(metric, roc, cost, ()))
             if resampled is not None and info.shown:
                 values = np.full(len(resampled.usable), np.nan)
                 values[resampled.usable] = _measure_resamples(metric, resampled, cost)
@@ -87,11 +87,11 @@ def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: B
 
 def _measure_resamples(metric: Metric, resampled: Resampled, cost: Cost) -> Array:
     if metric.vectorized:
-        return _call(metric, resampled, cost, (resampled.count,))
-    return np.array([_call(metric, resampled.single(index), cost, ()) for index in range(resampled.count)])
+        return call_metric(metric, resampled, cost, (resampled.count,))
+    return np.array([call_metric(metric, resampled.single(index), cost, ()) for index in range(resampled.count)])
 
 
-def _call(metric: Metric, roc: Roc, cost: Cost, shape: tuple[int, ...]) -> Array:
+def call_metric(metric: Metric, roc: Roc, cost: Cost, shape: tuple[int, ...]) -> Array:
     values = np.asarray(metric.measure(roc, cost), np.float64)
     if values.shape != shape:
         raise ValueError(f"it gave the shape {values.shape}, not {shape}")

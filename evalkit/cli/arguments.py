@@ -52,11 +52,11 @@ def pairs(items: Sequence[str] | None, form: str) -> dict[str, str]:
 
 
 def option_value(text: str) -> Any:
-    """A number, boolean, list or table as TOML writes it; "none"; or else the text itself."""
+    """A number, boolean, list or table as TOML writes it, or else the text itself."""
     try:
         return tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        return None if text == "none" else text
+        return text
 
 
 def option_values(text: str) -> list[Any]:

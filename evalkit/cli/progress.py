@@ -1,9 +1,11 @@
 """Progress on standard error: bars with the time left on a terminal, plain lines elsewhere."""
 
+import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -19,7 +21,7 @@ LINE_SECONDS = 15
 def showing_progress() -> Iterator[Progress]:
     console = Console(stderr=True)
     if not console.is_interactive:
-        yield _lines
+        yield partial(_lines, set())
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     with Bars(*columns, console=console, transient=True, redirect_stdout=False) as bars:
@@ -38,7 +40,7 @@ def showing_progress() -> Iterator[Progress]:
 
 
 @contextmanager
-def _lines(label: str, total: int) -> Iterator[Advance]:
+def _lines(seen: set[str], label: str, total: int) -> Iterator[Advance]:
     started = shown = time.monotonic()
     done, label = 0, printable(label)
 
@@ -51,4 +53,8 @@ def _lines(label: str, total: int) -> Iterator[Advance]:
             print(f"{label}: {done / total:.0%}, about {left:.0f} s left", file=sys.stderr)
 
     yield advance
-    print(f"{label}: {time.monotonic() - started:.1f} s", file=sys.stderr)
+    # A step comes again for each partition, condition and sweep point. Only the slow repeats get a line.
+    step, seconds = re.sub(r" \(.*\):", ":", label), time.monotonic() - started
+    if step not in seen or seconds >= 1:
+        print(f"{label}: {seconds:.1f} s", file=sys.stderr)
+    seen.add(step)

@@ -24,6 +24,19 @@ class Component(Options):
     thread_safe: ClassVar[bool] = True
     """False makes the framework call this component from one thread at a time."""
 
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        if "name" in cls.model_fields:
+            raise TypeError(f'{cls.__name__}: write name = "..." with no annotation, which would make it an option')
+        for attribute in ("roles", "forms", "ubm_forms"):
+            if isinstance(value := vars(cls).get(attribute), str):
+                raise TypeError(f'{cls.__name__}: {attribute} is a tuple, so write ("{value}",) with the comma')
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if not name.startswith("_"):
+            raise AttributeError(f"components do not change: return '{name}' from `fit`, and read it in `self.state`")
+        super().__setattr__(name, value)
+
     def files(self) -> Sequence[Path]:
         """Files whose content decides the results, and so the cache key. By default, every `Path` option."""
         return [value for _, value in self if isinstance(value, Path)]

@@ -1,7 +1,7 @@
 """From a recording to feature frames."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,10 +18,8 @@ class FeatureExtractor(Component):
     reads_audio: ClassVar[bool] = True
     upsamples: ClassVar[bool] = False
     """True accepts audio below its sample rate, as a neural model with a fixed rate may. Otherwise that is refused."""
-
-    @property
-    def frames_per_second(self) -> float:
-        raise NotImplementedError
+    frames_per_second: ClassVar[Any]
+    """A number, or a property where it depends on an option."""
 
     def sample_rate(self, protocol_rate: int) -> int:
         """The rate that `extract` is given, asked before any audio is read: refuse here what cannot work."""

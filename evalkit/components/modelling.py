@@ -48,6 +48,8 @@ class Backend(Trainable):
     """Makes speaker models. Give `enroll` and `form`, and `summarise` if tests need more than their frames."""
 
     kind: ClassVar[str] = "backend"
+    form: ClassVar[Any]
+    """What its models are, for scorers to ask for: a string, or a property where it depends on the UBM."""
     ubm_forms: ClassVar[tuple[str, ...]] = ()
     """The forms of UBM that it works with. None listed means that it takes no UBM."""
     uses_frames: ClassVar[bool] = True
@@ -60,11 +62,6 @@ class Backend(Trainable):
         """The system's trained UBM. Before training, it has options but no state."""
         return self._upstream["ubm"]
 
-    @property
-    def form(self) -> str:
-        """What its models are, for scorers to ask for."""
-        raise NotImplementedError
-
     def enroll(self, batch: Batch) -> Arrays:
         raise NotImplementedError
 
@@ -76,9 +73,7 @@ class Backend(Trainable):
 class VectorBackend(Backend):
     """Gives one vector per example, for any transform and vector scorer. Give `embed` or `embed_batch`."""
 
-    @property
-    def form(self) -> str:
-        return "vectors"
+    form = "vectors"
 
     def embed(self, frames: Frames) -> Array:
         """(size,) from one example's frames."""

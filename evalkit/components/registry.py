@@ -130,6 +130,9 @@ class Registry:
         )
 
     def _entry(self, component: type[Component], origin: str) -> Entry:
+        for attribute in sorted(component.__class_vars__):
+            if not hasattr(component, attribute):
+                raise TypeError(f"{component.__name__} must set `{attribute}`")
         ancestors = [cls for cls in component.__mro__ if issubclass(cls, Component)]
         packages = sorted({cls.__module__.partition(".")[0] for cls in ancestors} - {"evalkit"})
         digests = [self._source_digest(package) for package in packages]

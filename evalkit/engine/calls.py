@@ -32,9 +32,16 @@ def calling(component: Component, subject: str = "") -> Iterator[None]:
         raise PluginError(f"{who} {error}") from None
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
+        if isinstance(error, NotImplementedError) and frames[-1].filename == _file_of(_interface(component)):
+            raise PluginError(f"{who}: its class must define `{frames[-1].name}`") from None
         package = type(component).__module__
         place = next((frame for frame in reversed(frames) if frame.filename == _file_of(package)), frames[-1])
         raise PluginError(f"{who} failed: {error!r} ({place.filename}, line {place.lineno})") from error
+
+
+def _interface(component: Component) -> str:
+    """The module of the base class of its kind."""
+    return next(base.__module__ for base in type(component).__mro__ if base.__module__.startswith("evalkit."))
 
 
 def _file_of(module: str) -> str | None:

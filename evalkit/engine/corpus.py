@@ -113,8 +113,8 @@ class Corpus:
         parts["row"], parts["copy"] = rows, copy
         parts["speaker"], parts["session"] = self.labels.speakers[rows], self.labels.sessions[rows]
         if self.views:
-            parts["stored"] = self.indexes[self.views[copy]][rows]
-            parts["count"] = parts["stored"]["frames"]
+            parts["index"] = self.indexes[self.views[copy]][rows]
+            parts["count"] = parts["index"]["frames"]
         return parts
 
     def _chunk(self, examples: Examples, speakers: Array) -> Chunk:
@@ -123,6 +123,6 @@ class Corpus:
         folders = [view.folder for view in self.views[: parts["copy"].max() + 1]]
         extractor = self.chain.features
         reader = None if extractor is None else ExampleReader(extractor, folders, parts, examples.starts)
-        content = (parts["stored"]["key"], parts["copy"], parts["first"], parts["count"], examples.starts)
+        content = (parts["index"]["key"], parts["copy"], parts["first"], parts["count"], examples.starts)
         key = digest([folder.name for folder in folders], names, speakers, *content)
         return Chunk(key, Batch(speakers, [names[a:b] for a, b in spans], [counts[a:b] for a, b in spans], reader))

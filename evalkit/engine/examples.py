@@ -15,7 +15,7 @@ from evalkit.engine.packs import INDEX
 
 PART = np.dtype(
     [
-        ("stored", INDEX),
+        ("index", INDEX),
         ("row", "i8"),  # in the protocol's recordings
         ("copy", "i4"),  # 0 is the recording itself; the others are augmented
         ("first", "i8"),  # the frames that are used

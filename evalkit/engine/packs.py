@@ -115,7 +115,7 @@ class ExampleReader:
     def __call__(self, example: int) -> Frames:
         stop_if_cancelled()
         pieces = [
-            read_frames(self.folders[part["copy"]], part["stored"])[part["first"] : part["first"] + part["count"]]
+            read_frames(self.folders[part["copy"]], part["index"])[part["first"] : part["first"] + part["count"]]
             for part in self.parts[self.starts[example] : self.starts[example + 1]]
         ]
         return np.ascontiguousarray(self.extractor.join(pieces), np.float32)

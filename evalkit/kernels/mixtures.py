@@ -4,6 +4,7 @@ A log density and a squared distance are both weights . [1, y, y^2], so one tile
 expansion cancels badly in float32 far from zero, so y is the frame minus the mixture's centre.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from evalkit import _kernels
 from evalkit.kernels.checks import checked
 
 Floats = NDArray[np.float32]
-LOG2_E = float(np.log2(np.e))  # the kernels work in base 2, where an exponential is cheapest
+LOG2_E = 1 / math.log(2)  # the kernels work in base 2, where an exponential is cheapest
 ROW_MULTIPLE = 16  # a packed speaker's rows are whole vectors on every instruction set
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from evalkit.components import Array, Backend, Frames, Scorer, Ubm, VectorBackend
 from evalkit.components.registry import installed
 from evalkit.errors import InputError
-from evalkit.system import Background, Chain, _require_fit
+from evalkit.system import Background, Chain, require_fit
 
 
 class Moments(VectorBackend):
@@ -42,7 +42,7 @@ def chain_around(component: Any, given: Mapping[str, Any]) -> Chain:
             "", None, features, ubm, backend, transforms, scorer, given.get("normalizer"), False, Background()
         )
         try:
-            _require_fit(chain)
+            require_fit(chain)
         except InputError as error:
             refusals.append(f" {error}")
         else:

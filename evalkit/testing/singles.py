@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit.analysis.measuring import _call as call_metric
+from evalkit.analysis.measuring import call_metric
 from evalkit.audio import Audio
 from evalkit.audio.source import Source
 from evalkit.components import Array, Augmenter, Evidence, FeatureExtractor, Fuser, Metric, Reader, Roc

@@ -23,6 +23,7 @@ class Jfa(Backend):
     """Joint factor analysis: speaker models and test statistics with the session's effect removed."""
 
     name = "jfa"
+    form = "jfa"
     roles = (SPEAKER, SESSION, RESIDUAL)
     ubm_forms = ("gmm",)
     uses_statistics = True
@@ -39,10 +40,6 @@ class Jfa(Backend):
     """EM iterations for each of V, U and D."""
     session_seconds: PositiveFloat | None = None
     """For U, join a session's recordings up to this much speech; unset, use single recordings."""
-
-    @property
-    def form(self) -> str:
-        return "jfa"
 
     def needs(self) -> list[Need]:
         sessions = Need(SESSION, "session" if self.session_seconds else "recording", self.session_seconds)

@@ -124,7 +124,7 @@ def test_an_extractors_fault_names_the_recording(tiny, frames, message):
     @evalkit.register
     class Faulty(FeatureExtractor):
         name = "faulty"
-        frames_per_second = property(lambda self: 100)
+        frames_per_second = 100
 
         def extract(self, samples, sample_rate):
             return frames
@@ -155,7 +155,7 @@ def test_a_component_that_is_not_thread_safe_is_called_by_one_thread_at_a_time(t
     class Slow(FeatureExtractor):
         name = "slow"
         thread_safe = safe
-        frames_per_second = property(lambda self: 100)
+        frames_per_second = 100
 
         def extract(self, samples, sample_rate):
             alone = inside.acquire(blocking=False)
@@ -167,6 +167,22 @@ def test_a_component_that_is_not_thread_safe_is_called_by_one_thread_at_a_time(t
 
     tiny.run(settings={"features": "slow", "ubm.components": 2}, jobs=4)
     assert any(overlaps) == safe
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"roles": "lda"}, r'write \("lda",\) with the comma'),
+        ({"__annotations__": {"name": str}}, "no annotation"),
+        ({"embedd": lambda self, frames: frames[0]}, "its class must define `embed`"),
+        ({"fit": lambda self, data: setattr(self, "mean", 0)}, "return 'mean' from `fit`"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_a_slip_in_a_class_gets_its_remedy(tiny, body, message):
+    with pytest.raises((TypeError, PluginError), match=message):
+        evalkit.register(type("Slip", (VectorBackend,), {"__module__": __name__, "name": "spread", **body}))
+        tiny.run(SYSTEM, {})
 
 
 def test_augmented_copies_train_only_their_roles_and_follow_the_seed(tiny):
