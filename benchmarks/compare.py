@@ -40,7 +40,13 @@ def parse() -> argparse.Namespace:
     add("--scale", type=float, default=1, help="shrinks counts and ranks; goals are meant for 1")
     add("--speech", type=Path, metavar="PROTOCOL", help="cut the inputs from its audio, not from synthetic voices")
     add("--kernels", choices=["avx2"], help="hold evalkit, OpenBLAS, NumPy and faiss to this instruction set")
-    add("--work", type=Path, metavar="DIR", default=ROOT / "build/benchmark", help="keeps the inputs, about 3.5 GB")
+    add(
+        "--work",
+        type=Path,
+        metavar="DIR",
+        default=ROOT / "build/benchmark",
+        help="keeps the inputs, about 3.5 GB, until you delete them",
+    )
     add("--json", type=Path, metavar="FILE", help="also write every figure here")
     add("--rival", type=Path, metavar="FILE", default=ROOT.parent / "shared/numpy_rival.py", help="the NumPy kernels")
     add("--kaldi", type=Path, metavar="DIR", help="Kaldi's binaries")

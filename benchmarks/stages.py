@@ -118,7 +118,12 @@ CHECKS = {
         "distortion on all frames is compared, not the centroids.",
     ),
     "offsets": Check(1e-3),
-    "scores": Check(1e-3),
+    "scores": Check(1e-4),
+    "preselected scores": Check(
+        3e-3,
+        "Where a frame's fifth component is numbered four above its first, Kaldi scores that range and not "
+        "the chosen ones, so its top-5 scores have a wider limit.",
+    ),
     "T T' on probes": Check(
         1e-3,
         "Kaldi keeps the UBM's means in one more column of T and rotates T, so T T' is compared. It is given each "

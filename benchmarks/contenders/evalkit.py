@@ -121,7 +121,8 @@ def _scores(data: Data, untrained: Any, ubm: Any, offsets: Array) -> Answers:
 
 
 def top5(data: Data) -> Answers:
-    return _scores(data, component("llr", top=harness.TOP), _gmm(data), data.mean_offsets)
+    answers = _scores(data, component("llr", top=harness.TOP), _gmm(data), data.mean_offsets)
+    return {**answers, "preselected scores": answers["scores"]}
 
 
 def exact(data: Data) -> Answers:

@@ -176,7 +176,7 @@ def top5(data: Data) -> Answers:
 
     fits = {(gmm, int(test)): fit for job, (gmm, _) in owned.items() for test, fit in np.loadtxt(f"{job}.out", ndmin=2)}
     scores = [[fits[f"model{model}", test] - fits["ubm", test] for model in trials[test]] for test in tests]
-    return found.answers({"scores": np.array(scores)})
+    return found.answers({"preselected scores": np.array(scores)})
 
 
 def _write_extractor_inputs(data: Data) -> None:

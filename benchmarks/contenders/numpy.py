@@ -1,9 +1,9 @@
 """The baseline: cache-blocked float32 NumPy on two processes. Its mixture kernels come from the --rival file."""
 
-import runpy
+import importlib.util
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,10 @@ STEADY_STATE = lfilter_zi(*harness.RASTA)
 
 
 def _rival(data: Data) -> Any:
-    return SimpleNamespace(**runpy.run_path(str(data.place)))
+    spec = importlib.util.spec_from_file_location("rival", data.place)
+    sys.dont_write_bytecode = True  # its folder is not ours
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
 
 
 def _samples(path: Any) -> Array:
