@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
@@ -110,7 +111,11 @@ class Settings:
     def under(self, prefixes: Collection[str], options: Collection[str]) -> dict[str, Any]:
         keys = {f"{prefix}.{option}".removeprefix("."): option for prefix in prefixes for option in options}
         self.offered.update(keys)
-        return {keys[key]: value for key, value in self.values.items() if key in keys}
+        given = [key for key in self.values if key in keys]
+        for first, second in combinations(given, 2):
+            if keys[first] == keys[second]:
+                raise InputError(f"'{first}' and '{second}' both change one option. Keep one.")
+        return {keys[key]: self.values[key] for key in given}
 
     def require_used(self) -> None:
         for key in self.values:
@@ -151,7 +156,10 @@ class SystemFile:
         table = dict(self.table)
         for tag, overrides in _Table.parse(table, self.where).when.items():
             changed = _changed(table, overrides)
-            _Table.parse(changed, f"{self.where}: when.{tag}")
+            parsed = _Table.parse(changed, where := f"{self.where}: when.{tag}")
+            for slot in overrides.keys() & SLOTS.keys():  # also for tags that are not in use
+                if (spec := getattr(parsed, slot)) is not None:
+                    installed().create(SLOTS[slot], spec, f"{where}: {slot}")
             table = changed if tag in tags else table
         whole = settings.under([""], ["fuser"] if table.get("parts") else [*SLOTS, "transforms", "partition"])
         table = _changed(table, whole)
@@ -199,17 +207,26 @@ class SystemFile:
         changes = settings.under([*prefixes, entry.name], entry.item.model_fields) if entry else {}
         component = installed().create(base, spec | changes, where)
         # A path in the file starts at the file; one from the command line, at the working directory.
-        paths = {
-            option: (value if option in changes else self.folder / value.expanduser()).expanduser().resolve()
-            for option, value in component
-            if isinstance(value, Path)
-        }
-        return component.model_copy(update=paths)
+        start = dict.fromkeys(changes, Path.cwd())
+        return component.model_copy(
+            update={key: _located(value, start.get(key, self.folder)) for key, value in component}
+        )
+
+
+def _located(value: Any, start: Path) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(_located(item, start) for item in value)
+    return (start / value.expanduser()).resolve() if isinstance(value, Path) else value
 
 
 def _changed(table: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = table | {key: _merged(table.get(key), value) for key, value in changes.items()}
-    return {key: value for key, value in merged.items() if value not in (None, "none")}
+    changed = dict(table)
+    for key, value in changes.items():
+        if key in (*SLOTS, "transforms") and value in (None, "none"):
+            changed.pop(key, None)
+        else:
+            changed[key] = _merged(table.get(key), {"use": value} if key in SLOTS and isinstance(value, str) else value)
+    return changed
 
 
 def _merged(base: Any, change: Any) -> Any:

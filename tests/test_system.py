@@ -36,6 +36,14 @@ def test_none_unsets_only_what_can_be_unset():
     assert chain(VECTORS, transforms="none").transforms == ()
 
 
+def test_settings_never_do_something_else():
+    assert chain(GMM | {"ubm": {"use": "gmm", "components": 64}}, ubm="gmm").ubm.components == 64
+    with pytest.raises(InputError, match="partition = 'none'"):
+        chain(GMM, partition="none")
+    with pytest.raises(InputError, match="both change one option"):
+        chain(GMM, **{"ubm.components": 8, "gmm.components": 16})
+
+
 def test_a_setting_that_no_system_has_is_refused(tiny):
     with pytest.raises(InputError, match=r"no system of this run has the option 'ubm.compnents'.*'ubm.components'"):
         tiny.run(settings={"ubm.compnents": 8})
@@ -50,6 +58,7 @@ def test_a_setting_that_no_system_has_is_refused(tiny):
         ({"ubm": {"components": 4}}, 'say which ubm with use = "NAME"'),
         ({"scorers": "llr"}, "unknown key 'scorers'. Did you mean 'scorer'"),
         ({"when": {"unused": {"scorers": "llr"}}}, "when.unused: unknown key 'scorers'"),
+        ({"when": {"unused": {"ubm": {"componets": 4}}}}, "when.unused: ubm .*unknown key 'componets'"),
         ({"background": 5}, "background = 5"),
         ({"scorer": "mse"}, "'mse' cannot score the gmm models of the backend 'map'. Scorers that can: .*llr"),
         ({"ubm": None}, "needs a `ubm`"),
@@ -101,4 +110,4 @@ def test_command_line_values():
         "a b.npz",
     ]
     assert option_values("5, 20,all,none") == [5, 20, "all", "none"]
-    assert option_values('{use = "nap", rank = 2},"lda"') == [{"use": "nap", "rank": 2}, "lda"]
+    assert option_values('{use = "nap", rank = 2},lda') == [{"use": "nap", "rank": 2}, "lda"]

@@ -8,10 +8,11 @@ import numpy as np
 
 from evalkit import Batch, Dataset, component, read_audio
 from evalkit.components import Arrays, Pass, Roc
-from evalkit.components.base import add_up
 from evalkit.cost import Cost
 from evalkit.engine.examples import PART, Examples
 from evalkit.engine.executor import Threads, single_threaded_blas
+from evalkit.engine.handles import Handle
+from evalkit.engine.steps import run_pass
 
 from . import harness
 from .harness import CHECKED, CORES, RATE, Answers, Array, Data, timed
@@ -43,8 +44,7 @@ def _statistics_batches(counts: Array, sums: Array, speakers: Array) -> list[Bat
 
 
 def _sweep(trainable: Any, batches: list[Batch], step: Pass) -> Arrays:
-    tasks = [partial(trainable.accumulate, batch, step) for batch in batches]
-    return trainable.update(add_up(EXECUTOR.in_order(tasks, lambda: None)), step)
+    return run_pass(EXECUTOR, Handle("", lambda: trainable), Dataset(batches), step, lambda: None)
 
 
 def _gmm(data: Data) -> Any:

@@ -61,10 +61,15 @@ def option_value(text: str) -> Any:
 
 def option_values(text: str) -> list[Any]:
     """Values between commas, which may be tables or lists with commas of their own."""
-    values = option_value(f"[{text}]")
-    return (
-        values if isinstance(values, list) else [option_value(part.strip()) for part in text.split(",") if part.strip()]
-    )
+    parts, pending = [], ""
+    for piece in text.split(","):
+        pending += piece
+        if pending.count("{") + pending.count("[") > pending.count("}") + pending.count("]"):
+            pending += ","
+        else:
+            parts.append(pending.strip())
+            pending = ""
+    return [option_value(part) for part in [*parts, pending] if part]
 
 
 def settings_from(changes: Sequence[str] | None) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def run(
     swept = {key: arguments.option_values(text) for key, text in arguments.pairs(sweep, "--sweep KEY=V1,V2").items()}
     with showing_progress() as progress:
         results = running.run(
-            Path(protocol) if Path(protocol, "protocol.toml").is_file() else protocol,
+            protocol,
             system,
             conditions=condition or (),
             data=arguments.pairs(data, "--data CORPUS=DIR"),

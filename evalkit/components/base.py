@@ -38,8 +38,9 @@ class Component(Options):
         super().__setattr__(name, value)
 
     def files(self) -> Sequence[Path]:
-        """Files whose content decides the results, and so the cache key. By default, every `Path` option."""
-        return [value for _, value in self if isinstance(value, Path)]
+        """Files whose content decides the results, and so the cache key. By default, its options' paths."""
+        values = [item for _, value in self for item in (value if isinstance(value, list | tuple) else [value])]
+        return [value for value in values if isinstance(value, Path)]
 
 
 @dataclass(frozen=True)

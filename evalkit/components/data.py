@@ -142,7 +142,7 @@ class Dataset:
 
     def role(self, name: str | None) -> "Dataset":
         """The data of another of the component's roles. The set itself is that of its first."""
-        return self.others.get(name or "", self)
+        return self.others[name] if name and self.others else self
 
     def rng(self) -> np.random.Generator:
         """A new generator from the run's seed."""

@@ -3,8 +3,9 @@
 import importlib.metadata
 import logging
 import sys
+import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +20,7 @@ from evalkit.errors import InputError, suggest
 
 DISTRIBUTION = "evalkit-speaker"
 IN_PYTHON = "registered in Python"
+_IMPORTED = time.time()  # no component class is older
 C = TypeVar("C", bound=Component)
 log = logging.getLogger(__name__)
 
@@ -97,6 +99,9 @@ class Registry:
             raise TypeError(f"{component!r} is not a component class with a `name`")
         self._source_digest.cache_clear()
         entry = self._entry(component, IN_PYTHON)
+        # The class may be older than its file, as in a notebook that did not reload the module after an edit.
+        if any(path.stat().st_mtime > _IMPORTED for name in _packages(component) for path in _code_files(name)):
+            entry = replace(entry, code=None)
         if (old := self.entries.get((entry.kind, entry.name), entry)).origin != entry.origin:
             raise InputError(f"the {entry.kind} name '{entry.name}' is in use by {old.origin}. Choose another.")
         self.entries[entry.kind, entry.name] = entry
@@ -120,11 +125,12 @@ class Registry:
         return component.parse(options, f"{where} ({name})")
 
     def find_file(self, kind: str, name_or_path: str | Path) -> Path:
-        """A system's or protocol's file, from its built-in name or its path."""
+        """A system's or protocol's file, from its built-in name, its path, or a folder that has KIND.toml."""
         if isinstance(name_or_path, str) and (kind, name_or_path) in self.entries:
             return self.entries[kind, name_or_path].item
-        if Path(name_or_path).is_file():
-            return Path(name_or_path)
+        for path in (Path(name_or_path), Path(name_or_path, f"{kind}.toml")):
+            if path.is_file():
+                return path
         raise InputError(
             f"'{name_or_path}' is neither a {kind} file nor a {kind}'s name. {self._hint(kind, str(name_or_path))}"
         )
@@ -133,11 +139,9 @@ class Registry:
         for attribute in sorted(component.__class_vars__):
             if not hasattr(component, attribute):
                 raise TypeError(f"{component.__name__} must set `{attribute}`")
-        ancestors = [cls for cls in component.__mro__ if issubclass(cls, Component)]
-        packages = sorted({cls.__module__.partition(".")[0] for cls in ancestors} - {"evalkit"})
-        digests = [self._source_digest(package) for package in packages]
+        digests = [self._source_digest(package) for package in _packages(component)]
         # A class made inside a function also depends on that call's variables.
-        known = all(digests) and not any("<locals>" in cls.__qualname__ for cls in ancestors)
+        known = all(digests) and not any("<locals>" in cls.__qualname__ for cls in component.__mro__)
         return Entry(component.kind, component.name, component, origin, " ".join(digests) if known else None)
 
     def _hint(self, kind: str, name: str) -> str:
@@ -157,12 +161,22 @@ class Registry:
 
 def source_digest(module_name: str) -> str:
     """A hash of all the code of a module or package; empty for one with no file, such as a notebook."""
+    code = [path.read_bytes() for path in _code_files(module_name)]
+    return xxhash.xxh3_128_hexdigest(b"\0".join(code)) if code else ""
+
+
+def _code_files(module_name: str) -> list[Path]:
     module = sys.modules.get(module_name)
     files = [path for folder in getattr(module, "__path__", []) for path in sorted(Path(folder).rglob("*"))]
     if not files and (file := getattr(module, "__file__", None)):
         files = [Path(file)]
-    code = [path for path in files if path.suffix in (".py", ".so", ".pyd") and path.is_file()]
-    return xxhash.xxh3_128_hexdigest(b"\0".join(path.read_bytes() for path in code)) if code else ""
+    return [path for path in files if path.suffix in (".py", ".so", ".pyd") and path.is_file()]
+
+
+def _packages(component: type[Component]) -> list[str]:
+    """Those that define the class and the components that it inherits from."""
+    names = {cls.__module__.partition(".")[0] for cls in component.__mro__ if issubclass(cls, Component)}
+    return sorted(names - {"evalkit"})
 
 
 def _is_component(item: object) -> bool:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import time
 import uuid
@@ -20,17 +21,22 @@ from filelock import FileLock, Timeout
 from evalkit.components import Arrays
 from evalkit.errors import InputError
 
-SUFFIX = ".evalkit"  # of every file that the cache owns: pruning touches no other
+SUFFIX = ".evalkit"
+OWN_FILE = re.compile(r"[0-9a-f]{16,32}(\.partial)?\.evalkit")  # pruning touches no other
 CHECKSUM_BYTES = 16
 
 
 class LostEntry(Exception):
-    """An entry is gone or damaged. It has been removed, so running the plan again recomputes it."""
+    """An entry is gone, or was damaged and has been removed. Running the plan again recomputes it."""
+
+    def __init__(self, path: Path, damaged: bool = False) -> None:
+        super().__init__(path, damaged)
+        self.path, self.damaged = path, damaged
 
 
-def lose(path: Path) -> LostEntry:
+def discard(path: Path) -> LostEntry:
     path.unlink(missing_ok=True)
-    return LostEntry(str(path))
+    return LostEntry(path, damaged=True)
 
 
 def touch(path: Path) -> bool:
@@ -60,7 +66,7 @@ def publish(file: BinaryIO, path: Path) -> None:
     try:
         Path(file.name).replace(path)
     except FileNotFoundError:
-        raise LostEntry(str(path)) from None
+        raise LostEntry(path) from None
 
 
 @dataclass(frozen=True)
@@ -82,9 +88,9 @@ class Entry:
             with self.path.open("rb", buffering=0) as file:
                 checksum, data = file.read(CHECKSUM_BYTES), file.readall()
         except FileNotFoundError:
-            raise lose(self.path) from None
+            raise LostEntry(self.path) from None
         if xxhash.xxh3_128_digest(data) != checksum:
-            raise lose(self.path)
+            raise discard(self.path)
         arrays = dict(sorted(safetensors.numpy.load(data).items()))
         for array in arrays.values():
             array.flags.writeable = False  # other threads and steps see the same memory
@@ -94,15 +100,15 @@ class Entry:
         try:
             return self.path.stat().st_size
         except FileNotFoundError:
-            raise lose(self.path) from None
+            raise LostEntry(self.path) from None
 
 
 class Cache:
     def __init__(self, folder: Path | str | None = None) -> None:
         default = os.environ.get("EVALKIT_CACHE") or platformdirs.user_cache_path("evalkit") / "steps"
-        self.folder = Path(folder or default).expanduser().resolve()
+        self.folder = Path(os.path.expanduser(folder or default)).resolve()  # noqa: PTH111 (keeps an unknown ~name)
         self.distrust = False
-        """Set once an entry was lost: where one is damaged others may be, so each is verified when looked up."""
+        """Set once an entry was damaged: others may be too, so each is verified when looked up."""
 
     def entry(self, kind: str, key: str) -> Entry:
         return Entry(self.folder / kind / key[:1] / f"{key}{SUFFIX}")
@@ -114,6 +120,7 @@ class Cache:
         return touch(entry.path)
 
     def require_room(self, needed: float, purpose: str) -> None:
+        self.folder.mkdir(parents=True, exist_ok=True)
         if needed > (free := shutil.disk_usage(self.folder).free):
             raise OSError(
                 errno.ENOSPC,
@@ -135,12 +142,21 @@ class Cache:
         finally:
             path.unlink(missing_ok=True)
 
+    @contextmanager
+    def alone(self, key: str) -> Iterator[None]:
+        """A second run that needs the same training waits here, and then finds it done."""
+        path = self.folder / "runs" / f"{key}.training-lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path):
+            yield
+        path.unlink(missing_ok=True)
+
     def files(self) -> list[tuple[Path, os.stat_result]]:
         """Least recently used first."""
         found = []
         for path in self.folder.glob(f"*/*/*{SUFFIX}"):
             with suppress(FileNotFoundError):
-                found.append((path, path.stat()))
+                found += [(path, path.stat())] if OWN_FILE.fullmatch(path.name) else []
         return sorted(found, key=lambda file: file[1].st_mtime_ns)
 
     def prune(self, keep_bytes: float = 0) -> int:

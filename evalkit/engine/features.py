@@ -1,10 +1,12 @@
 """The feature step: decodes each file once, for every front end of the run that still lacks its frames."""
 
+import shlex
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -88,25 +90,22 @@ def extract_features(
 
 
 def _content_keys(sources: Sequence[Source], contents: Contents) -> list[str]:
-    files = iter(contents([source.path for source in sources if not source.command]))
-    return [
-        digest(
-            (
-                _command_content(s.path, contents) if s.command else (next(files), audio.split_location(s.path)[1]),
-                s.channel,
-                s.start,
-                s.end,
-                s.raw,
-            )
-        )
-        for s in sources
-    ]
+    named = [_arguments(source.path) if source.command else [source.path] for source in sources]
+    found, keys = iter(contents([file for files in named for file in files])), []
+    for source, files in zip(sources, named, strict=True):
+        # What a command gives is never reused if it names no file.
+        content = list(filter(None, islice(found, len(files)))) or uuid.uuid4().hex
+        way_in = source.path if source.command else audio.split_location(source.path)[1]
+        keys.append(digest((content, way_in, source.channel, source.start, source.end, source.raw)))
+    return keys
 
 
-def _command_content(command: str, contents: Contents) -> object:
-    """The command and the files that it names. If it names none, what it gives is never reused."""
-    files = [content for content in contents([word.strip("'\"") for word in command.split()]) if content]
-    return command, files or uuid.uuid4().hex
+def _arguments(command: str) -> list[str]:
+    """The words of a shell pipeline that could be its input files: all but the programs."""
+    try:
+        return [word for program in command.split("|") for word in shlex.split(program)[1:]]
+    except ValueError:
+        return []
 
 
 def _groups(jobs: Sequence[_Job], sizes: Mapping[str, int], slots: int) -> Iterator[tuple[list[list[_Job]], int]]:

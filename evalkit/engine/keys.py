@@ -56,4 +56,6 @@ class ComponentKeys:
             raise InputError(f"{component.kind} '{component.name}': cannot read {files[contents.index(None)]}")
         # Code with no file, as in a notebook, may have changed at any time: its results serve this run alone.
         code = installed().entries[component.kind, component.name].code or self._this_run
-        return digest(self._platform, code, component.kind, component.name, component.model_dump_json(), contents)
+        return digest(
+            self._platform, code, component.kind, component.name, component.model_dump_json(), files, contents
+        )

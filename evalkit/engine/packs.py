@@ -14,7 +14,8 @@ import numpy as np
 import xxhash
 
 from evalkit.components import Array, FeatureExtractor, Frames
-from evalkit.engine.cache import SUFFIX, LostEntry, lose, publish, touch
+from evalkit.engine.cache import SUFFIX, LostEntry, discard, publish, touch
+from evalkit.engine.calls import calling
 from evalkit.engine.executor import stop_if_cancelled
 
 INDEX = np.dtype(
@@ -71,11 +72,11 @@ def _read_index(path: Path) -> Array:
         file.seek(max(end, 0))
         rows, checksum = np.frombuffer(file.read(), TRAILER)[0].item() if end > 0 else (1, 0)
         if rows * INDEX.itemsize > end:
-            raise lose(path)
+            raise discard(path)
         file.seek(end - rows * INDEX.itemsize)
         data = file.read(rows * INDEX.itemsize)
     if xxhash.xxh3_64_intdigest(data) != checksum:
-        raise lose(path)
+        raise discard(path)
     return np.frombuffer(data, INDEX)
 
 
@@ -97,9 +98,9 @@ def read_frames(folder: Path, row: np.void) -> Frames:
             file.seek(offset)
             whole = file.readinto(data) == frames.nbytes
     except FileNotFoundError:
-        raise lose(path) from None
+        raise LostEntry(path) from None
     if not whole or xxhash.xxh3_64_intdigest(data) != checksum:
-        raise lose(path)
+        raise discard(path)
     return frames
 
 
@@ -118,4 +119,5 @@ class ExampleReader:
             read_frames(self.folders[part["copy"]], part["index"])[part["first"] : part["first"] + part["count"]]
             for part in self.parts[self.starts[example] : self.starts[example + 1]]
         ]
-        return np.ascontiguousarray(self.extractor.join(pieces), np.float32)
+        with calling(self.extractor):
+            return np.ascontiguousarray(self.extractor.join(pieces), np.float32)

@@ -10,6 +10,7 @@ from evalkit import limits
 from evalkit.components import Component
 from evalkit.errors import InputError
 from evalkit.protocol.model import Condition, Protocol
+from evalkit.protocol.schema import BACKGROUND
 from evalkit.system import SLOTS, Chain, Settings, System, SystemFile
 
 
@@ -31,11 +32,12 @@ class Plan:
     neutral_if_silent: bool = False
 
     def chains(self) -> Iterator[tuple[Chain, Condition, int]]:
-        """Each chain, with a condition and a seed that it runs on."""
+        """Each chain, with a condition and a seed that it runs on: its own, or the one that calibrates it."""
         for variant in self.variants:
             for name, system in variant.systems.items():
-                for chain in system.chains:
-                    yield chain, self.protocol.conditions[name], variant.seed
+                for each in filter(None, (name, self.protocol.conditions[name].calibrate_on)):
+                    for chain in system.chains:
+                        yield chain, self.protocol.conditions[each], variant.seed
 
     def components(self) -> Iterator[Component]:
         for chain, _, _ in self.chains():
@@ -61,7 +63,20 @@ def make_variants(
         }
         variants += [Variant(file.name, point, seed, systems) for seed in seeds]
     Settings({**settings, **sweep}, offered).require_used()
+    for variant in variants:
+        _require_background_in_use(protocol, variant)
     return variants
+
+
+def _require_background_in_use(protocol: Protocol, variant: Variant) -> None:
+    for name, system in variant.systems.items():
+        for chain in system.chains:
+            sets = protocol.conditions[name].set_names(chain.roles())
+            if chain.background.minutes is not None and sets and BACKGROUND not in sets:
+                raise InputError(
+                    f"background.minutes would change nothing: on '{name}', {chain.name} trains only on "
+                    f"{', '.join(map(repr, sets))}. Make that set the protocol's [background]."
+                )
 
 
 def _require_sensible(

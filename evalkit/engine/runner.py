@@ -25,7 +25,7 @@ from evalkit.engine.steps import Steps
 from evalkit.errors import InputError, first_few
 from evalkit.protocol import require_sound
 from evalkit.protocol.model import Condition
-from evalkit.system import Chain, describe
+from evalkit.system import Chain, System, describe
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
@@ -48,8 +48,9 @@ class Machinery:
                 try:
                     return work(Runner(plan, self.cache, executor))
                 except LostEntry as lost:
-                    log.warning("the cache entry %s is damaged or gone; computing it again", lost)
-                    self.cache.distrust = True
+                    state = "damaged" if lost.damaged else "gone"
+                    log.warning("the cache entry %s is %s; computing it again", lost.path, state)
+                    self.cache.distrust |= lost.damaged
         raise OSError(errno.EIO, "entries of the cache keep getting lost. Check its disk", str(self.cache.folder))
 
     def _executor(self, plan: Plan) -> Executor:
@@ -125,11 +126,9 @@ class Runner:
         return self._pipelines[1][data]
 
     def fit(self, variant: Variant, name: str, source: str) -> Arrays:
-        """The fuser's weights for a condition, from the trials of the condition `source`."""
+        """The fuser's weights for a condition, from its own options on the trials of the condition `source`."""
         system = variant.systems[name]
-        if [chain.name for chain in variant.systems[source].chains] != [chain.name for chain in system.chains]:
-            raise InputError(f"{variant.name} has other parts on '{name}' than on '{source}', which it calibrates on.")
-        evidence, usable = _evidence(self._parts(variant, source))
+        evidence, usable = _evidence(self._parts(system, source, variant.seed))
         labels = self.protocol.conditions[source].trials.labels[usable]
         with calling(system.fuser, f"the condition '{source}' of {variant.name}"):
             return checked_arrays(system.fuser.fit(evidence, labels, self.protocol.cost))
@@ -169,7 +168,7 @@ class Runner:
                 for chain in system.chains[place : place + 1]:
                     self._chain_scores(chain, self.protocol.conditions[name], variant.seed)
         for name, system in variant.systems.items():
-            parts, llrs, calibration = self._parts(variant, name), None, None
+            parts, llrs, calibration = self._parts(system, name, variant.seed), None, None
             names = [chain.name for chain in system.chains]
             if source := self.protocol.conditions[name].calibrate_on or (name if system.fused else None):
                 state = self.fit(variant, name, source)
@@ -196,9 +195,8 @@ class Runner:
                 tuple(dict.fromkeys([*self.notes, *(note for part in parts for note in part.notes)])),
             )
 
-    def _parts(self, variant: Variant, name: str) -> list[ChainScores]:
-        condition = self.protocol.conditions[name]
-        return [self._chain_scores(chain, condition, variant.seed) for chain in variant.systems[name].chains]
+    def _parts(self, system: System, condition: str, seed: int) -> list[ChainScores]:
+        return [self._chain_scores(chain, self.protocol.conditions[condition], seed) for chain in system.chains]
 
     def _chain_scores(self, chain: Chain, condition: Condition, seed: int) -> ChainScores:
         key = digest(chain.options(), condition.name, seed)

@@ -10,7 +10,7 @@ from evalkit.components.base import add_up
 from evalkit.engine.cache import Cache, Entry
 from evalkit.engine.calls import calling, checked_arrays, recordings_of
 from evalkit.engine.corpus import Chunk
-from evalkit.engine.executor import Executor
+from evalkit.engine.executor import Advance, Executor
 from evalkit.engine.handles import Handle, load_trained
 from evalkit.engine.keys import ComponentKeys, digest
 
@@ -59,30 +59,45 @@ class Steps:
         key = digest(key, seed, {role: [chunk.key for chunk in chunks] for role, chunks in data.items()})
 
         # Entry i holds the state after i passes. Only the latest is kept, and a run that was stopped goes on from it.
-        entries = [self.cache.entry("trained", digest(key, done)) for done in range(len(passes) + 1)]
+        keys = [digest(key, done) for done in range(len(passes) + 1)]
+        entries = [self.cache.entry("trained", each) for each in keys]
 
-        def after(done: int) -> Handle[T]:
-            return Handle(digest(key, done), load_trained, component, entries[done], upstream)
+        def after(done: int | None) -> Handle[T]:
+            state = None if done is None else entries[done]
+            return Handle(key if done is None else keys[done], load_trained, component, state, upstream)
 
-        done = next((done for done in reversed(range(len(entries))) if self.cache.has(entries[done])), None)
-        if done != len(passes):
-            work = sum(len(dataset.role(step.role).batches) for step in passes[done:])
-            with self.executor.progress(label, work + 1) as advance:
-                if done is None:
-                    untrained = load_trained(component, None, upstream)
-                    with calling(untrained):
-                        state = checked_arrays(untrained.start(dataset))
-                    entries[0].write(state)
-                advance()
-                for number in range(done or 0, len(passes)):
-                    current, step = after(number), passes[number]
-                    tasks = [partial(_accumulate, current, batch, step) for batch in dataset.role(step.role).batches]
-                    totals = add_up(self.executor.in_order(tasks, advance))
-                    with calling(current.get()):
-                        state = checked_arrays(current.get().update(totals, step))
-                    entries[number + 1].write(state)
-                    entries[number].path.unlink(missing_ok=True)
+        if not self.cache.has(entries[-1]):
+            with self.cache.alone(key):
+                self._iterate(label, after, entries, passes, dataset)
         return component, after(len(passes))
+
+    def _iterate(
+        self,
+        label: str,
+        after: Callable[[int | None], Handle[T]],
+        entries: Sequence[Entry],
+        passes: Sequence[Pass],
+        data: Dataset,
+    ) -> None:
+        done = next((done for done in reversed(range(len(entries))) if self.cache.has(entries[done])), None)
+        work = sum(len(data.role(step.role).batches) for step in passes[done:])
+        with self.executor.progress(label, work + 1) as advance:
+            if done is None:
+                with calling(untrained := after(None).get()):
+                    state = checked_arrays(untrained.start(data))
+                entries[0].write(state)
+            advance()
+            for number in range(done or 0, len(passes)):
+                entries[number + 1].write(run_pass(self.executor, after(number), data, passes[number], advance))
+                entries[number].path.unlink(missing_ok=True)
+
+
+def run_pass(executor: Executor, trained: Handle[T], data: Dataset, step: Pass, advance: Advance) -> Arrays:
+    """The state after one more sweep over the data."""
+    tasks = [partial(_accumulate, trained, batch, step) for batch in data.role(step.role).batches]
+    totals = add_up(executor.in_order(tasks, advance))
+    with calling(trained.get()):
+        return checked_arrays(trained.get().update(totals, step))
 
 
 def _derive(trained: Handle[Any], compute: Compute, batch: Batch, entry: Entry) -> int:

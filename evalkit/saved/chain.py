@@ -1,6 +1,6 @@
 """One trained chain held in memory, as arrays and a description that can be saved."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,8 +9,18 @@ from typing import Any
 import numpy as np
 
 from evalkit.audio import Audio, Source
-from evalkit.components import UNKNOWN_SPEAKER, Arrays, Backend, Batch, FeatureExtractor, Scorer, Trainable, Transform
-from evalkit.components.registry import installed
+from evalkit.components import (
+    UNKNOWN_SPEAKER,
+    Arrays,
+    Backend,
+    Batch,
+    Component,
+    FeatureExtractor,
+    Scorer,
+    Trainable,
+    Transform,
+)
+from evalkit.components.registry import DISTRIBUTION, installed
 from evalkit.engine import scoring
 from evalkit.engine.calls import calling, checked_arrays
 from evalkit.engine.contents import hash_file
@@ -43,10 +53,17 @@ def pack_chain(pipeline: Pipeline, view: View) -> tuple[dict[str, Any], Arrays]:
         "features": describe(view.extractor),
         "sample_rate": view.sample_rate,
         "components": [[component.kind, describe(component)] for component in trained],
+        "code": _outside_code([view.extractor, *trained]),
         "z_batches": len(cohorts.tests or []),
         "files": {str(path): _content(path) for component in (view.extractor, *trained) for path in component.files()},
     }
     return description, arrays
+
+
+def _outside_code(components: Iterable[Component]) -> dict[str, str | None]:
+    """Built-in components keep their meaning across releases. Of any other, only the same code is known to."""
+    entries = [installed().entries[component.kind, component.name] for component in components]
+    return {f"{one.kind} '{one.name}'": one.code for one in entries if not one.origin.startswith(f"{DISTRIBUTION} ")}
 
 
 def _content(path: Path) -> str:
@@ -95,6 +112,9 @@ class SavedChain:
                 self._transforms.append(bound)
             else:
                 self._parts[kind] = bound
+        for name, code in _outside_code([extractor, *self._parts.values(), *self._transforms]).items():
+            if code != description["code"].get(name):
+                raise InputError(f"{where}: the code of the {name} has changed since the export. Export it again.")
         self._z_cohort = [_unpack_tests(under(f"z-cohort/{n}", arrays)) for n in range(description["z_batches"])]
         self._t_cohort, self._t_statistics = under("t-cohort", arrays), arrays.get("t-cohort statistics")
 

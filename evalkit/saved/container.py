@@ -17,6 +17,8 @@ FORMAT = 1
 
 
 def require_free(path: Path, replace: bool) -> None:
+    if not (folder := next(parent for parent in path.absolute().parents if parent.exists())).is_dir():
+        raise InputError(f"{path} cannot be written, since {folder} is not a folder.")
     if path.is_dir() or (path.exists() and not replace):
         raise InputError(f"{path} exists. Choose another name" + ("." if path.is_dir() else ", or pass --replace."))
 

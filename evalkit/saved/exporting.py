@@ -56,8 +56,8 @@ def _narrowed(plan: Plan, name: str | None) -> tuple[Plan, str]:
     conditions = plan.protocol.conditions
     chosen = conditions[name] if name else max(conditions.values(), key=lambda each: each.calibrate_on is not None)
     source = conditions[chosen.calibrate_on or chosen.name]
-    kept = {source.name: replace(source, calibrate_on=None), chosen.name: chosen}
-    variant = replace(plan.variants[0], systems={name: plan.variants[0].systems[name] for name in kept})
+    kept = {source.name: replace(source, calibrate_on=None)} | {chosen.name: chosen}
+    variant = replace(plan.variants[0], systems={chosen.name: plan.variants[0].systems[chosen.name]})
     return replace(plan, protocol=replace(plan.protocol, conditions=kept), variants=[variant]), chosen.name
 
 

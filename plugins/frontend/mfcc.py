@@ -41,7 +41,7 @@ class Mfcc(FeatureExtractor):
     """Number of derivatives appended: 1 for deltas, 2 for double deltas too."""
     vad_range_db: float = Field(30, gt=0)
     """Speech frames are within this of the loudest frame."""
-    vad_floor_db: float = -55
+    vad_floor_db: float = Field(-55, le=0)
     """Speech frames are louder than this; full scale is 0."""
     normalize: Literal["cmvn", "mean", "warp", "warp-joined", "none"] = "cmvn"
     """Applied to a recording's speech frames; "warp-joined" warps the recordings of one example together."""

@@ -82,6 +82,12 @@ def test_a_segment_of_stored_features_is_refused_not_read_whole(tiny):
         tiny.run(settings={"features": "stored"})
 
 
+def test_background_minutes_that_would_change_nothing(tiny):
+    tiny.protocol.write_text(tiny.protocol.read_text() + '[roles]\nubm = "few"\n[sets.few]\nwhere = { speaker = "a" }')
+    with pytest.raises(InputError, match="would change nothing: on 'eval', gmm-ubm trains only on 'few'"):
+        tiny.run(settings={"background.minutes": 0.1})
+
+
 def test_a_protocol_with_no_background_says_so(tiny):
     tiny.protocol.write_text(tiny.protocol.read_text().replace('[background]\nwhere = { set = "background" }', ""))
     with pytest.raises(InputError, match=r"the role 'ubm' needs training data. Add a \[background\]"):

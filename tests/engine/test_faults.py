@@ -89,7 +89,7 @@ def test_pruning_spares_what_a_run_is_using(tiny, caplog):
 
     tiny.run(progress=progress)
     assert sum(freed) > 0
-    assert "damaged or gone" not in caplog.text
+    assert "computing it again" not in caplog.text
 
 
 def test_pruning_takes_the_least_recently_used_and_only_its_own_files(tmp_path, cli):
@@ -98,7 +98,7 @@ def test_pruning_takes_the_least_recently_used_and_only_its_own_files(tmp_path, 
     for age, entry in enumerate(entries):
         entry.write({"values": np.zeros(100_000)})
         os.utime(entry.path, (1000 - age, 1000 - age))
-    (foreign := entries[0].path.with_name("notes.txt")).write_text("mine")
+    (foreign := entries[0].path.with_name("mine.evalkit")).write_text("mine")
     assert "2.4 MB" in cli("cache", "--cache", cache.folder).out
     assert "Freed 1.6 MB" in cli("cache", "--cache", cache.folder, "--keep", "1MB").out
     assert [entry.path.exists() for entry in entries] == [True, False, False]
@@ -107,11 +107,12 @@ def test_pruning_takes_the_least_recently_used_and_only_its_own_files(tmp_path, 
     assert cli("cache", "--keep", "20").status == 2
 
 
-def test_two_runs_share_a_cache(tiny, tmp_path):
+def test_two_runs_share_a_cache(tiny, tmp_path, caplog):
     expected = tiny.scores(settings=SETTINGS, cache=tmp_path / "other")
     with ThreadPoolExecutor(2) as pool:
         for scores in pool.map(lambda _: tiny.scores(settings=SETTINGS), range(2)):
             assert np.array_equal(scores, expected)
+    assert "computing it again" not in caplog.text
 
 
 def test_a_run_that_will_not_fit_says_so_early(tiny, monkeypatch):

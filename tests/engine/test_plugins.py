@@ -83,6 +83,39 @@ def test_a_class_with_no_file_of_its_own_is_never_served_from_the_cache(tiny):
     assert "features" not in tiny.steps
 
 
+def test_a_class_that_may_be_older_than_its_file_is_not_cached(tiny, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "unreloaded.py").write_text(source())
+    module = importlib.import_module("unreloaded")
+    (tmp_path / "unreloaded.py").write_text(source(exponent=2))
+    evalkit.register(module.Spread)
+    tiny.run(SYSTEM, {})
+    tiny.run(SYSTEM, {})
+    assert "mine: models" in tiny.steps
+
+
+def test_files_in_a_list_option_are_part_of_the_key(tiny, tmp_path):
+    files = "    files_: list[Path]\n\n    def embed"
+    (tmp_path / "mine.py").write_text("from pathlib import Path" + source().replace("\n    def embed", files))
+    installed().load_file(tmp_path / "mine.py")
+    (tmp_path / "mine.toml").write_text('features="mfcc"\nscorer="cosine"\nbackend={use="spread", files_=["a.txt"]}')
+    for text, computed in [("one", True), ("one", False), ("two", True)]:
+        (tmp_path / "a.txt").write_text(text)
+        tiny.run(tmp_path / "mine.toml", {})
+        assert ("mine: models" in tiny.steps) == computed
+
+
+def test_an_export_refuses_other_plugin_code(tiny, tmp_path):
+    (tmp_path / "mine.py").write_text(source())
+    installed().load_file(tmp_path / "mine.py")
+    evalkit.export(tiny.protocol, SYSTEM, tmp_path / "system").enroll("x", tiny.folder / "x1.wav")
+    (tmp_path / "mine.py").write_text(source(exponent=2))
+    installed.cache_clear()
+    installed().load_file(tmp_path / "mine.py")
+    with pytest.raises(InputError, match="the code of the backend 'spread' has changed since the export"):
+        evalkit.Verifier(tmp_path / "system").enroll("x", tiny.folder / "x1.wav")
+
+
 def test_broken_and_clashing_plugins_are_named_and_the_others_work(tiny, tmp_path, monkeypatch, cli):
     monkeypatch.syspath_prepend(tmp_path)
     install(tmp_path, "a_broken", {"__init__.py": "import no_such_module"})

@@ -1,6 +1,7 @@
 """What a run promises: the same scores however it is run, and work done once."""
 
 import os
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -141,6 +142,40 @@ def test_calibration_comes_from_the_other_condition_and_self_fitting_is_marked(d
     dev, evaluation = found["both", "dev"].calibration, found["both", "eval"].calibration
     assert (dev["fitted_on"], dev["on_itself"]) == ("dev", True)
     assert evaluation == dev | {"on_itself": False}
+
+
+def test_calibration_is_fitted_with_the_calibrated_conditions_own_options(demo_protocol):
+    plain = {"features": "mfcc", "ubm": {"use": "gmm", "components": 8}, "backend": "map", "scorer": "llr"}
+    systems = [plain | {"normalizer": "t-norm"}, plain | {"when": {"eval": {"normalizer": "t-norm"}}}]
+    _, always, _, on_eval = evalkit.run(demo_protocol, systems, resamples=0).scored
+    assert np.array_equal(on_eval.llrs, always.llrs)
+
+
+def test_renaming_stored_vectors_is_seen(tiny):
+    (folder := tiny.folder / "vectors").mkdir()
+    system = {"backend": {"use": "stored-vectors", "path": folder}, "scorer": "cosine"}
+    names = ["x0", *(name for name in voices() if name[0] in "xyz"), "z4"]
+    for name, vector in zip(names, np.random.default_rng(0).normal(size=(10, 4)), strict=False):
+        np.save(folder / f"{name}.npy", vector)
+    before = tiny.scores(system, {})
+    for old, new in reversed(list(pairwise(names))):
+        (folder / f"{old}.npy").rename(folder / f"{new}.npy")
+    assert not np.array_equal(tiny.scores(system, {}), before)
+
+
+def test_a_commands_quoted_input_is_part_of_its_key(tiny):
+    (data := tiny.folder / "my data").mkdir()
+    for name in voices():
+        (tiny.folder / f"{name}.wav").rename(data / f"{name}.wav")
+    (data / "wav.scp").write_text("".join(f"{name} /bin/cat '{data}/{name}.wav' | cat |\n" for name in voices()))
+    (data / "utt2spk").write_text("".join(f"{name} {name[0]}\n" for name in voices()))
+    text = tiny.protocol.read_text().replace('"table"', '"kaldi"').replace("recordings.tsv", "my data")
+    tiny.protocol.write_text(text.replace('set = "background"', 'speaker = ["a", "b", "c"]'))
+    before = tiny.scores(allow_commands=True)
+    assert np.array_equal(tiny.scores(allow_commands=True), before)
+    assert tiny.steps == []
+    tiny.write_audio("my data/x2", voices()["x2"][::-1])
+    assert not np.array_equal(tiny.scores(allow_commands=True), before)
 
 
 def test_a_system_may_ignore_the_partition(demo_protocol):

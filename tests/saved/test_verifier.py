@@ -93,3 +93,9 @@ def test_a_newer_format_is_refused(tiny, verifier, monkeypatch):
     monkeypatch.setattr(container, "FORMAT", 0)
     with pytest.raises(InputError, match=r"it has format 1, and this release reads 0. Upgrade"):
         Verifier(tiny.folder / "system")
+
+
+def test_files_of_format_1_open_and_give_their_llr():
+    """A fusion of six small systems. Never remake these files: they stand for what users have stored."""
+    verifier, speaker = Verifier(FIXTURES / "fixture.system"), Speaker.load(FIXTURES / "x.speaker")
+    assert verifier.verify(FIXTURES / "synthetic.wav", speaker)[0].llr == pytest.approx(2.4056, abs=0.01)
