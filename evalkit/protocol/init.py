@@ -12,13 +12,11 @@ import numpy as np
 import polars as pl
 
 from evalkit.audio import Source, decode, probe
-from evalkit.components import Reader
-from evalkit.components.registry import installed
 from evalkit.errors import InputError, first_few
 from evalkit.new_files import write_new
 from evalkit.protocol.lists import by_key
 from evalkit.protocol.split import FEWEST_SPEAKERS, make_lists, split_speakers
-from evalkit.tables import Table, read_recordings
+from evalkit.tables import AUDIO_FILES, Table, read_recordings, speaker_folders
 
 log = logging.getLogger(__name__)
 
@@ -85,9 +83,8 @@ def _find_recordings(audio: Path, channel: str | None) -> pl.DataFrame:
         raise InputError(f"{audio} is not a folder. {_LAYOUT}")
     if channel not in _CHANNELS:
         raise InputError(f"--channel {channel}: write a (the first), b or mix.")
-    found = Table.of(audio, installed().create(Reader, "folder", "init").recordings(audio)).cells
     usable, left_out = [], []
-    for name, path, speaker, session in found.select("id", "path", "speaker", "session").iter_rows():
+    for name, path, speaker, session in speaker_folders(audio, *AUDIO_FILES).iter_rows():
         source = Source(str(audio / path), _CHANNELS[channel])
         try:
             if speaker is None:

@@ -1,6 +1,6 @@
 """Users' lists as tables of text that remember their lines."""
 
-from evalkit.tables.files import find_files
+from evalkit.tables.files import AUDIO_FILES, files_below, find_files, speaker_folders
 from evalkit.tables.hdf5 import is_hdf5, read_hdf5
 from evalkit.tables.keys import LABEL_NAMES, MODEL_NAMES, TEST_NAMES, nist_ids, read_enrollments, read_key
 from evalkit.tables.recordings import read_recordings
@@ -8,6 +8,7 @@ from evalkit.tables.table import GENDERS, LABELS, Table, column_name, first_few_
 from evalkit.tables.text import read_lines, read_pairs, read_table
 
 __all__ = [
+    "AUDIO_FILES",
     "GENDERS",
     "LABELS",
     "LABEL_NAMES",
@@ -15,6 +16,7 @@ __all__ = [
     "TEST_NAMES",
     "Table",
     "column_name",
+    "files_below",
     "find_files",
     "first_few_of",
     "is_hdf5",
@@ -26,5 +28,6 @@ __all__ = [
     "read_pairs",
     "read_recordings",
     "read_table",
+    "speaker_folders",
     "spelled",
 ]

@@ -6,7 +6,11 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import polars as pl
+
 from evalkit.errors import InputError
+
+AUDIO_FILES = ("*.wav", "*.flac", "*.sph", "*.ogg", "*.opus", "*.mp3", "*.m4a", "*.aif", "*.aiff", "*.au")
 
 
 def find_files(folder: Path, *patterns: str) -> list[str]:
@@ -22,6 +26,20 @@ def find_files(folder: Path, *patterns: str) -> list[str]:
         name = found[error.object.count("\n", 0, error.start)]
         raise InputError(f"{folder}: the file name {name!r} is not UTF-8 text. Rename it.") from None
     return found
+
+
+def files_below(folder: Path, *patterns: str) -> pl.DataFrame:
+    """The `path` of each file as the disk spells it, and its `name`: that path as lists spell it."""
+    paths = pl.Series(find_files(folder, *patterns), dtype=pl.String)
+    return pl.DataFrame({"path": paths, "name": paths.str.normalize("NFC")})
+
+
+def speaker_folders(folder: Path, *patterns: str) -> pl.DataFrame:
+    """`id`, `path`, `speaker` and `session` of files laid out as speaker/[session/]file."""
+    name = pl.col("name")
+    return files_below(folder, *patterns).select(
+        id=name, path="path", speaker=name.str.extract("^([^/]+)/"), session=name.str.extract("^([^/]+/[^/]+)/")
+    )
 
 
 def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:

@@ -11,13 +11,18 @@ from evalkit.tables.text import read_pairs, read_table
 
 MODEL_NAMES = (
     *("model", "model_id", "enroll", "enrol", "enroll_id", "enrol_id", "enrollment", "enrolment", "enrollment_id"),
-    *("file1", "utt1", "spk", "speaker", "speaker_id"),
+    *("enroll_file", "enrol_file", "enroll_wav", "enroll_utt", "ref_file", "reference"),
+    *("file1", "utt1", "wav1", "audio1", "path1", "spk", "speaker", "speaker_id"),
 )
 TEST_NAMES = (
     *("test", "test_id", "recording", "recording_id", "segment", "segment_id", "utterance", "utterance_id", "utt"),
-    *("utt_id", "probe", "file2", "utt2", "filename", "file"),
+    *("utt_id", "probe", "test_file", "test_wav", "test_utt", "com_file"),
+    *("file2", "utt2", "wav2", "audio2", "path2", "filename", "file"),
 )
-LABEL_NAMES = ("label", "target_type", "trial_type", "target", "is_target", "asv_label", "key", "truth")
+LABEL_NAMES = (
+    *("label", "labels", "target_type", "trial_type", "target", "is_target", "same_speaker", "asv_label", "key"),
+    *("truth", "ground_truth", "y_true"),
+)
 _SAMPLE_ROWS = 10_000
 
 

@@ -58,6 +58,8 @@ def _under_header(path: Path, content: Sequence[Line], known: set[str], separato
             below = _usual_width([_split(text, separator) for _, text in content[index + 1 :][:5]])
             alone = count == 1 and index == 0 and _names_values_below(cells, known, content[1:2], separator)
             if (count > 1 or alone) and (rank := (len(cells) >= below, count + count / len(cells))) > most:
+                if _names_are_data(cells, known, content, separator):
+                    continue
                 best, most = (index, separator, cells), rank
     if best is None:
         return None
@@ -77,6 +79,17 @@ def _names_values_below(cells: list[str], known: set[str], below: Sequence[Line]
     values = _split(below[0][1], separator) if below else []
     named = [value for cell, value in zip(cells, values, strict=False) if _joined(cell) in known]
     return not any(map(_is_value, cells)) and any(map(_is_value, named))
+
+
+def _names_are_data(cells: list[str], known: set[str], content: Sequence[Line], separator: str) -> bool:
+    """'utt1 utt2 target' is a trial where other lines have such ids and labels too, as in 'utt1 utt3 nontarget'."""
+
+    def kind(cell: str) -> str:
+        return "a label" if cell.lower() in LABELS and cell.isalpha() else re.sub(r"\d+", "0", cell)
+
+    rows = [row for _, text in content if (row := _split(text, separator)) != cells]
+    kinds = {kind(cell) for row in rows for cell in row}
+    return all(kind(cell) != cell and kind(cell) in kinds for cell in cells if _joined(cell) in known)
 
 
 def _under_commented_header(

@@ -7,9 +7,7 @@ from pydantic import Field
 
 from evalkit.components import Reader
 from evalkit.errors import InputError
-from evalkit.tables import Table, find_files, read_lines
-
-from .plain import files_below
+from evalkit.tables import Table, files_below, find_files, read_lines
 
 _FILE = r"(?<subset>[^/]+)/\d+/\d+/(?<id>(?<session>(?<speaker>\d+)-\d+)-\d+)\.\w+$"
 

@@ -5,9 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from evalkit.components import Reader
-from evalkit.tables import GENDERS, Table, nist_ids, read_enrollments, read_key, read_pairs, spelled
-
-from .plain import files_below
+from evalkit.tables import GENDERS, Table, files_below, nist_ids, read_enrollments, read_key, read_pairs, spelled
 
 
 class Nist(Reader):

@@ -5,15 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from evalkit.components import Reader
-from evalkit.tables import Table, find_files, read_pairs, read_recordings
-
-_AUDIO = ("*.wav", "*.flac", "*.sph", "*.ogg", "*.opus", "*.mp3", "*.m4a", "*.aif", "*.aiff", "*.au")
-
-
-def files_below(folder: Path, *patterns: str) -> pl.DataFrame:
-    """The `path` of each file as the disk spells it, and its `name`: that path as lists spell it."""
-    paths = pl.Series(find_files(folder, *patterns), dtype=pl.String)
-    return pl.DataFrame({"path": paths, "name": paths.str.normalize("NFC")})
+from evalkit.tables import AUDIO_FILES, Table, files_below, read_pairs, read_recordings, speaker_folders
 
 
 class RecordingTable(Reader):
@@ -30,14 +22,11 @@ class Folder(Reader):
     """Files as speaker/file or speaker/session/file. A recording's id is its path below the folder."""
 
     name = "folder"
-    audio: tuple[str, ...] = _AUDIO
+    audio: tuple[str, ...] = AUDIO_FILES
     """Patterns of the files to take."""
 
     def recordings(self, path: Path) -> pl.DataFrame:
-        name = pl.col("name")
-        return files_below(path, *self.audio).select(
-            "path", id=name, speaker=name.str.extract("^([^/]+)/"), session=name.str.extract("^([^/]+/[^/]+)/")
-        )
+        return speaker_folders(path, *self.audio)
 
 
 class VoxCeleb(Reader):
