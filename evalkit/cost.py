@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from evalkit.errors import InputError, suggest
+from evalkit.errors import suggest
 from evalkit.options import Options
 
 Prior = Annotated[float, Field(gt=0, lt=1)]
@@ -16,6 +16,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "sre08": {"p_target": 0.01, "c_miss": 10, "c_fa": 1, "normalize": False},
     "evalita": {"p_target": 0.5, "c_miss": 10, "c_fa": 1, "normalize": False},
     "sre10": {"p_target": 0.001, **_UNIT},
+    "sre12": {"p_target": (0.01, 0.001), **_UNIT},
+    **{name: {"p_target": (0.01, 0.005), **_UNIT} for name in ("sre16", "sre18", "sre19", "sre24")},
     "sre18-video": {"p_target": 0.05, **_UNIT},
     "sre19-av": {"p_target": 0.05, **_UNIT},
     "sre21": {"p_target": (0.01, 0.05), **_UNIT},
@@ -59,6 +61,14 @@ class Cost(Options):
             raise ValueError(f"there is no cost called '{values}'. {suggest(values, PRESETS)}")
         return PRESETS[values.lower()]
 
+    @model_validator(mode="after")
+    def _require_all_three(self) -> Self:
+        """Someone who gives only a prior hardly expects the default Cmiss of 10."""
+        missing = [key for key in ("p_target", "c_miss", "c_fa") if key not in self.model_fields_set]
+        if 0 < len(missing) < 3:
+            raise ValueError(f"also give {' and '.join(missing)}, as in p_target=0.01, c_miss=1, c_fa=1")
+        return self
+
     @classmethod
     def named(cls, name: str) -> Self:
         """A preset, or the user's own cost as in 'p_target=0.01+0.005,c_miss=1,c_fa=1,normalize=true'."""
@@ -68,10 +78,7 @@ class Cost(Options):
         for setting in name.split(","):
             key, _, value = (part.strip() for part in setting.partition("="))
             values[key] = value.split("+") if key == "p_target" and "+" in value else value
-        cost = cls.parse(values, "cost")
-        if missing := [key for key in ("p_target", "c_miss", "c_fa") if key not in values]:
-            raise InputError(f"cost: also give {' and '.join(missing)}, as in p_target=0.01,c_miss=1,c_fa=1.")
-        return cost
+        return cls.parse(values, "cost")
 
     @classmethod
     def of(cls, cost: "Cost | str | Mapping[str, Any]") -> "Cost":

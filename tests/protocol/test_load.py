@@ -191,3 +191,9 @@ def test_a_strangers_reader_needs_one_method(tiny, monkeypatch):
 def test_refusals(tiny, name, old, new, message):
     with pytest.raises(InputError, match=message):
         tiny.change(name, old, new).load()
+
+
+def test_a_cost_with_only_a_prior_is_refused(tmp_path):
+    protocol = Tiny(tmp_path).add("protocol.toml", "[cost]\np_target = 0.05")
+    with pytest.raises(InputError, match="also give c_miss and c_fa"):
+        protocol.load()
