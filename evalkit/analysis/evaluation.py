@@ -34,7 +34,8 @@ def check_request(
         raise InputError(f"the baseline '{baseline}' is not among the systems. {suggest(baseline, set(system_names))}")
     if resamples and not FEWEST_RESAMPLES <= resamples <= limits.RESAMPLES:
         raise InputError(f"resamples must be 0, for no intervals, or {FEWEST_RESAMPLES} to {limits.RESAMPLES:,}.")
-    for trials in {id(trials): trials for trials in trials_list}.values():
+    distinct = list({id(trials): trials for trials in trials_list}.values())
+    for trials in [trials for trials in distinct if not trials.lacking(by)] or distinct:  # one list with them will do
         trials.groups(by)
 
 
@@ -83,6 +84,8 @@ def evaluate(
         for one, base in pairs
         if one.row.trials != base.row.trials
     ]
+    if whole := dict.fromkeys(f"{one.system} on {one.condition}" for one in scored if one.trials.lacking(by)):
+        notes.append(f"Not broken down by {' and '.join(by)}, which their trials lack: {first_few(whole)}.")
     return Results(
         rows=[estimate.row for estimate in ordered],
         comparisons=compare([(one, base) for one, base in pairs if one.row.trials == base.row.trials]),
@@ -118,7 +121,10 @@ def _subsets(
     for number, trials in enumerate(distinct):
         # Nothing shows that two lists without ids hold the same trials, so their draws are independent.
         stream = (seed, 0 if trials.has_ids else number)
-        subsets: list[tuple[dict[str, str], Rows]] = [({}, slice(None)), *trials.groups(by)]
+        subsets: list[tuple[dict[str, str], Rows]] = [
+            ({}, slice(None)),
+            *trials.groups(() if trials.lacking(by) else by),
+        ]
         for group, rows in subsets:
             labels = trials.labels[rows]
             enough = resamples and 2 <= np.count_nonzero(labels) <= len(labels) - 2

@@ -88,13 +88,18 @@ class Trials:
                 known[side] = ids, index
         return known | {name: (values, None) for name, values in self.columns.to_dict().items()}
 
+    def lacking(self, by: Sequence[str]) -> list[str]:
+        """Those of these columns that the trials do not have."""
+        known = self.described()
+        return [name for name in by if name not in known and column_name(name) not in known]
+
     def groups(self, by: Sequence[str]) -> list[tuple[dict[str, str], NDArray[np.uint32]]]:
         """Each combination of these columns' values, with its trials. A missing value counts as ''."""
         known, columns = self.described(), {}
+        for name in self.lacking(by):
+            raise InputError(f"the trials have no column '{name}' to break results down by. {suggest(name, known)}")
         for number, name in enumerate(by):
-            if not (column := known.get(name) or known.get(column_name(name))):
-                raise InputError(f"the trials have no column '{name}' to break results down by. {suggest(name, known)}")
-            values, index = column
+            values, index = known.get(name) or known[column_name(name)]
             values = values.cast(pl.String).fill_null("")
             values = values.cast(pl.Enum(values.unique().sort()))
             columns[str(number)] = values if index is None else values.gather(index)

@@ -29,7 +29,7 @@ def weight_tables(rows: Sequence[Row]) -> list[Table]:
 
 
 def decided(rows: Sequence[Row]) -> list[Listing]:
-    """What "auto" options became, and the like: first what holds for all of a system's rows, then the rest."""
+    """What "auto" options became, and cohorts' sizes: first what holds for all of a system's rows, then the rest."""
     common = {}
     for system, own in grouped(rows, lambda row: row.system).items():
         everywhere = set.intersection(*(set(_resolved(row)) for row in own))
@@ -43,6 +43,10 @@ def decided(rows: Sequence[Row]) -> list[Listing]:
         Listing("Decided per condition or sweep point", _per_system(rows, varying), minor=True),
     ]
     return [listing for listing in listings if listing.entries]
+
+
+def training_sizes(rows: Sequence[Row]) -> Listing:
+    return Listing("Training data", _per_system(rows, lambda row: "; ".join(_resolved(row, training_sizes=True))))
 
 
 def options(rows: Sequence[Row]) -> Listing:
@@ -72,7 +76,7 @@ def _weights(row: Row) -> dict[str, str]:
     """The fuser's numbers by their innermost names. The weight of a system's own score is its scale."""
     weights = {}
     for (*outer, name), value in _leaves(row.calibration or {}):
-        name = "scale" if outer and name == row.system else name
+        name = "scale" if outer and f"/{row.system}".endswith(f"/{name}") else name  # `compare` may add a folder
         numbers = dict(enumerate(value, 1)) if isinstance(value, list) else {0: value}
         for number, weight in numbers.items():
             if type(weight) in (int, float):
@@ -103,16 +107,21 @@ def _places(rows: Sequence[Row]) -> tuple[str, str]:
     return f" on {', '.join(conditions)}", f" at {'; '.join(points)}"
 
 
-def _resolved(row: Row) -> list[str]:
+def _resolved(row: Row, training_sizes: bool = False) -> list[str]:
     """As in 'backend.rank 43 (f), 45 (m)', or 'backend.rank 43' where the partitions agree."""
     phrases = []
-    for key in dict.fromkeys(key for values in row.resolved.values() for key in values):
+    keys = (key for values in row.resolved.values() for key in values)
+    for key in dict.fromkeys(key for key in keys if _is_training_size(key) == training_sizes):
         values = {partition: _short(own[key]) for partition, own in row.resolved.items() if key in own}
         if len(values) == len(row.resolved) and len(set(values.values())) == 1:
             phrases.append(f"{key} {next(iter(values.values()))}")
         else:
             phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
     return phrases
+
+
+def _is_training_size(key: str) -> bool:
+    return key.endswith(" examples") and not key.endswith("cohort examples")
 
 
 def _short(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from hashlib import file_digest
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,12 @@ from evalkit.errors import InputError
 from evalkit.report.nist import FORMS
 from evalkit.report.page import page
 from evalkit.report.plots import PLOT_FILE
-from evalkit.report.scorefiles import read_scores, read_trials, score_paths, write_scores, write_trials
+from evalkit.report.scorefiles import INDEX, read_scores, read_trials, score_paths, write_scores, write_trials
 from evalkit.report.staging import Staging, check_writable, inside, interrupted, staging
 from evalkit.report.wording import grouped, settings
 from evalkit.text import FileNames
 
 RESULTS = "results.json"
-_INDEX = "files.json"
 _REPORT = "report.html"
 
 
@@ -64,7 +64,7 @@ def write_run(results: Results, out: Path) -> None:
         entries = list(_stage_scores(results, stage))
         data = {name: _digest(stage.staged(name)) for name in stage.names}
         stage.path(_REPORT).write_text(page(results), encoding="utf-8", newline="\n")
-        index_path = stage.path(_INDEX)
+        index_path = stage.path(INDEX)
         # It comes in last and goes out first, so that a folder with results.json in it is always whole.
         stage.path(RESULTS).write_text(results.to_json() + "\n", encoding="utf-8", newline="\n")
         digests = data | {name: _digest(stage.staged(name)) for name in (_REPORT, RESULTS)}
@@ -73,9 +73,9 @@ def write_run(results: Results, out: Path) -> None:
         earlier = _earlier_files(out)
         if _same_run(out, stage, earlier, data):
             replaced = [name for name in (RESULTS, _REPORT) if _digest(out / name) == earlier.get(name)]
-            stage.commit(discard=[*replaced, _INDEX])
+            stage.commit(discard=[*replaced, INDEX])
         else:
-            stage.commit(keep=[RESULTS, _INDEX, *earlier, *_derived(out)] if earlier else [RESULTS])
+            stage.commit(keep=[RESULTS, INDEX, *earlier, *_derived(out)] if earlier else [RESULTS])
 
 
 def read_run(folder: Path, scores: bool = True) -> Results:
@@ -157,9 +157,9 @@ def _read_results(folder: Path) -> Results:
 
 def _read_index(folder: Path) -> _Index:
     try:
-        return _Index.model_validate_json((folder / _INDEX).read_bytes())
+        return _Index.model_validate_json((folder / INDEX).read_bytes())
     except (OSError, ValidationError):
-        raise InputError(f"{folder / _INDEX}: missing or damaged, so the run's scores cannot be found.") from None
+        raise InputError(f"{folder / INDEX}: missing or damaged, so the run's scores cannot be found.") from None
 
 
 def _earlier_files(out: Path) -> dict[str, str]:
@@ -180,8 +180,5 @@ def _same_run(out: Path, stage: Staging, earlier: dict[str, str], data: dict[str
 def _digest(path: Path) -> str:
     if not path.is_file():
         return ""
-    digest = xxhash.xxh3_64()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -12,7 +12,7 @@ from evalkit.analysis.results import Results
 from evalkit.components import Array
 from evalkit.report.chart import Axis, Panel, Trace
 from evalkit.report.charts import KINDS, make_charts
-from evalkit.report.details import options, provenance
+from evalkit.report.details import options, provenance, training_sizes
 from evalkit.report.summary import summarize
 from evalkit.report.wording import grouped
 from evalkit.text import printable
@@ -42,7 +42,7 @@ def page(results: Results) -> str:
             charts=grouped(make_charts(results), lambda chart: KINDS[chart.kind]),
             repeated=any(row.spread for row in rows),
             counts=counts,
-            details=[listing for listing in (options(rows), provenance(results)) if listing.entries],
+            details=[each for each in (training_sizes(rows), options(rows), provenance(results)) if each.entries],
         )
     )
 

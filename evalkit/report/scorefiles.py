@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -11,9 +12,11 @@ from numpy.typing import NDArray
 
 from evalkit.analysis.results import Results
 from evalkit.analysis.trials import Trials
+from evalkit.errors import InputError
 from evalkit.report.wording import settings
 from evalkit.text import FileNames
 
+INDEX = "files.json"
 # Sets users' columns apart from `id` and `speaker`, whatever their names.
 _OWN = "column:"
 
@@ -70,9 +73,7 @@ def write_trials(trials: Trials, folder: PurePosixPath, place: Callable[[PurePos
 
 
 def read_trials(paths: Mapping[str, Path]) -> Trials:
-    key, models, tests = (
-        pl.read_csv(paths[part], separator="\t", infer_schema=False, glob=False) for part in ("key", "models", "tests")
-    )
+    key, models, tests = (_read_text(paths[part]) for part in ("key", "models", "tests"))
     model_index, test_index = (
         key[name].cast(pl.Enum(side["id"])).to_physical().to_numpy().astype(np.int32)
         for name, side in (("model", models), ("test", tests))
@@ -87,6 +88,43 @@ def read_trials(paths: Mapping[str, Path]) -> Trials:
         tests.get_column("speaker", default=None),
         *map(_unmarked, (key, models, tests)),
     )
+
+
+def with_run_columns(trials: Trials, key: Path) -> Trials:
+    """The trials of a run's key.tsv, with the speakers and columns that the run knew. Other keys' stay as they are."""
+    trials = replace(trials, columns=pl.DataFrame({each.name.removeprefix(_OWN): each for each in trials.columns}))
+    if key.name != "key.tsv" or run_folder(key) is None:
+        return trials
+    models, tests = (
+        _rows_of(trials.models, key.with_name("models.tsv")),
+        _rows_of(trials.tests, key.with_name("tests.tsv")),
+    )
+    return replace(
+        trials,
+        model_speakers=models.get_column("speaker", default=None),
+        test_speakers=tests.get_column("speaker", default=None),
+        model_columns=_unmarked(models),
+        test_columns=_unmarked(tests),
+    )
+
+
+def run_folder(path: Path) -> Path | None:
+    """The run that holds this file as TOP/NAME/FILE, or deeper at a sweep point."""
+    tops = (top for top in path.resolve().parents[1:] if top.name in ("scores", "llrs", "trials"))
+    return next((top.parent for top in tops if (top.parent / INDEX).is_file()), None)
+
+
+def _rows_of(ids: pl.Series, path: Path) -> pl.DataFrame:
+    try:
+        return ids.to_frame("id").join(_read_text(path), on="id", how="left", maintain_order="left", validate="1:1")
+    except (OSError, pl.exceptions.PolarsError):
+        raise InputError(
+            f"{path}: this file of the run is missing or damaged. Restore it, or copy the key out."
+        ) from None
+
+
+def _read_text(path: Path) -> pl.DataFrame:
+    return pl.read_csv(path, separator="\t", infer_schema=False, glob=False)
 
 
 def _side(ids: pl.Series, speakers: pl.Series | None, columns: pl.DataFrame) -> pl.DataFrame:

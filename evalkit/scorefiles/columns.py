@@ -17,7 +17,7 @@ from evalkit.tables import (
     spelled,
 )
 
-SCORE_NAMES = ("score", "scores", "llr", "asv_score", "similarity")
+SCORE_NAMES = ("score", "scores", "llr", "asv_score", "similarity", "cosine", "y_score")
 MODEL_SPEAKER_NAMES = ("model_speaker", "enroll_speaker", "enrol_speaker", "bio_ref_subject_id", "claimed_id")
 TEST_SPEAKER_NAMES = ("test_speaker", "probe_subject_id", "real_id")
 _MODEL_NAMES = (*MODEL_NAMES, "bio_ref_template_id")
@@ -110,6 +110,9 @@ def _by_shape(table: Table, score: str | None, label: str | None) -> Roles:
     label = label or _find_label(table, sample, [name for name in table.columns if name != score])
     ids = [name for name in table.columns if name not in (score, label)]
     roles = {"score": score, "label": label}
+    if len(ids) >= 3 and (gender := next(filter(sample.is_gender, ids[:2]), None)):  # as in 'model sex test score'
+        roles["gender"] = gender
+        ids.remove(gender)
     if len(ids) >= 2:
         roles |= {"model": ids[0], "test": ids[1]}
     if len(ids) >= 3 and sample.share(ids[2], _SIDE) == 1:

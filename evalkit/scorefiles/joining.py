@@ -1,7 +1,7 @@
 """Joins scores to a key on their ids, never on their order."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -16,12 +16,8 @@ from evalkit.tables import nist_ids
 
 log = logging.getLogger(__name__)
 
-# Tried in turn on both files' test ids. NIST's files write one segment as name.sph:A, name_A, or name and a.
-_SPELLINGS: tuple[Callable[[pl.Series], pl.Series], ...] = (
-    lambda ids: ids,
-    nist_ids,
-    lambda ids: nist_ids(ids).str.replace(":[ab]$", ""),
-)
+_SIDE = ":[ab]$"
+_FEW_TRIALS = 30  # so few are often separated by chance
 
 
 class MissingScores(InputError):
@@ -42,6 +38,12 @@ def join(file: ScoreFile, key: Key | None, system: str, condition: str, llr: boo
                 f"--label-column. {PAIR_HINT}"
             )
         key = file
+        if file.trials.has_ids and len(scores) > _FEW_TRIALS and _labels_follow_scores(file):
+            notes.append(
+                f"In {file.source}, every target scores above every non-target. If its labels are the system's "
+                "decisions and not the truth, these figures mean nothing: give --key."
+            )
+            log.warning("%s", notes[-1])
     elif key is not file:
         rows = _match(file, key)
         scores = scores[rows]
@@ -54,13 +56,22 @@ def join(file: ScoreFile, key: Key | None, system: str, condition: str, llr: boo
             notes.append(f"{extra:,} scores in {file.source} are left out: {key.source} has no such trials to judge.")
             log.warning("%s", notes[-1])
         if file.labelled and len(differ := np.flatnonzero(file.trials.labels[rows] != key.trials.labels)):
-            raise InputError(
-                f"{file.source}: {len(differ):,} of its labels differ from those in {key.source}: "
-                f"{_name_trials(key.trials, differ)}. Correct them or, if they are decisions, remove that column."
-            )
+            disagreement = f"{file.source}: {len(differ):,} of its labels differ from those in {key.source}"
+            if not _labels_follow_scores(file):
+                raise InputError(
+                    f"{disagreement}: {_name_trials(key.trials, differ)}. "
+                    "Correct them or, if they are decisions, remove that column."
+                )
+            notes.append(f"{disagreement}. They follow a threshold, so they are taken as decisions, and not used.")
     if key.spoofs:
         notes.append(f"{key.spoofs:,} spoof trials in {key.source} are left out: they are not non-targets.")
     return Scored(system, condition, key.trials, scores, scores if llr else None, notes=tuple(notes))
+
+
+def _labels_follow_scores(file: ScoreFile) -> bool:
+    """Whether one threshold gives the file's own labels, as it does a system's decisions."""
+    labels = file.trials.labels
+    return bool(labels.any() and not labels.all() and file.scores[labels].min() > file.scores[~labels].max())
 
 
 def _match(file: ScoreFile, key: Key) -> Array | slice:
@@ -77,8 +88,7 @@ def _match(file: ScoreFile, key: Key) -> Array | slice:
     _refuse_repeats(file, _codes(have.model_index, have.test_index, len(have.tests)))
     models = _positions(have.models, want.models)[have.model_index]
     missing = np.ones(len(want), bool)
-    for spell in _SPELLINGS:
-        ours, theirs = spell(have.tests), spell(want.tests)
+    for ours, theirs in _spellings(have.tests, want.tests):
         if ours.is_duplicated().any() or theirs.is_duplicated().any():
             break
         offered = _codes(models, _positions(ours, theirs)[have.test_index], len(want.tests))
@@ -96,6 +106,21 @@ def _match(file: ScoreFile, key: Key) -> Array | slice:
         f"{_name_trials(want, np.flatnonzero(missing))}. {hint}",
         float(missing.mean()),
     )
+
+
+def _spellings(*lists: pl.Series) -> Iterator[list[pl.Series]]:
+    """Two files' test ids as they are, then as NIST segments, which are written name.sph:A, name_A, or name and a.
+
+    Folders and sides are dropped only if one file has none: where both have them, they tell recordings apart.
+    """
+    yield list(lists)
+    plain = [nist_ids(ids) for ids in lists]
+    folders = [ids.str.replace_all("\\", "/", literal=True).str.extract("^(.*/)").fill_null("") for ids in lists]
+    if all((each != "").any() for each in folders):
+        plain = [each + ids for each, ids in zip(folders, plain, strict=True)]
+    yield plain
+    if not all(ids.str.contains(_SIDE).any() for ids in plain):
+        yield [ids.str.replace(_SIDE, "") for ids in plain]
 
 
 def _positions(ids: pl.Series, among: pl.Series) -> Array:

@@ -10,6 +10,7 @@ from evalkit import limits
 from evalkit.analysis.trials import Trials
 from evalkit.components import Array
 from evalkit.errors import InputError, import_extra
+from evalkit.report.scorefiles import with_run_columns
 from evalkit.scorefiles.columns import Columns, read_columns, speaker_columns
 from evalkit.tables import Table, is_hdf5, read_key, read_table
 
@@ -37,7 +38,7 @@ def load_key(path: Path) -> Key:
     if "label" not in table.columns:
         raise InputError(f"{path}: it lists trials but no labels. A key says target or nontarget for each trial.")
     table, spoofs = _without_spoofs(table.named(**speaker_columns(table)))
-    return Key(str(path), _trials(table, table.labels("label")), spoofs)
+    return Key(str(path), with_run_columns(_trials(table, table.labels("label")), path), spoofs)
 
 
 def load_scores(path: Path, columns: Columns) -> ScoreFile:

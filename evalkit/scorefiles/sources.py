@@ -6,6 +6,7 @@ from pathlib import Path
 
 from evalkit.analysis.trials import Scored
 from evalkit.errors import InputError
+from evalkit.report.scorefiles import run_folder
 from evalkit.scorefiles.columns import Columns
 from evalkit.scorefiles.joining import join
 from evalkit.scorefiles.reading import load_key, load_pair, load_scores, with_speakers
@@ -41,15 +42,23 @@ def read_scores(
 
 
 def short_names(paths: Sequence[Path]) -> list[str]:
-    """Each file's name with no extension; where those clash, the parts of the paths that differ."""
+    """Each file's name with no extension, or its system's; where those clash, the parts of the paths that differ."""
     whole = [Path(path).resolve() for path in paths]
     if twice := [path for path, resolved in zip(paths, whole, strict=True) if whole.count(resolved) > 1]:
         raise InputError(f"{twice[0]} is given twice. Give it once.")
     given = [path if path.name not in ("", "..") else resolved for path, resolved in zip(paths, whole, strict=True)]
-    stems = [path.name if path.is_dir() else Path(path.name.removesuffix(".gz")).stem for path in given]
+    stems = [_stem(path) for path in given]
     common = set.intersection(*(set(path.parts) for path in whole)) if whole else set()
     differing = ["/".join(part for part in path.parts if part not in common) for path in whole]
     for names in (stems, [path.name for path in given], differing):
         if all(names) and len(set(names)) == len(names):
             return names
     return [str(path) for path in whole]
+
+
+def _stem(path: Path) -> str:
+    if path.is_dir():
+        return path.name
+    if run := run_folder(path):  # a run names its files after their conditions
+        return "/".join(path.resolve().relative_to(run).parts[1:-1])
+    return Path(path.name.removesuffix(".gz")).stem

@@ -12,6 +12,7 @@ from evalkit.analysis.results import Comparison, MetricInfo, Results, Row
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.report import narrow, print_results, results_html
+from evalkit.report.page import page
 from tests.report.synthetic import make_results, make_scored, make_trials
 
 TEXT_STYLES = ("rich", "markdown", "latex")
@@ -190,3 +191,11 @@ def test_unknown_choices_are_refused():
         print_results(by_hand(), "markdwn")
     with pytest.raises(InputError, match="Did you mean 'gain'"):
         narrow(by_hand(), ["gian"])
+
+
+def test_training_sizes_are_left_to_the_page(printed):
+    resolved = {"all": {"ubm examples": 18, "t-cohort examples": 9}}
+    results = evaluate([make_scored("jfa", "a", make_trials(), resolved=resolved)], Cost(), resamples=0)
+    assert "t-cohort examples 9" in (text := printed(results))
+    assert "ubm examples" not in text
+    assert "ubm examples 18" in page(results)

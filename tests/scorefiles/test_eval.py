@@ -62,6 +62,8 @@ def refusal(cli, *arguments):
             "{m}\t{t}\ta\t{word}",
             "modelid\tsegment\tside\ttargettype",
         ),
+        ("{m} f {t} {s}", "", "{m} f {t} {word}", ""),
+        ("{m},{t},{s}", "enroll_file,test_file,cosine", "{m},{t},{bit}", "audio1,audio2,same_speaker"),
         ("F {m} 1 {t} {s}", "", "{m} {t} {word}", ""),
         ("F {m} - {t} 0 0.26 {s}", "", "{m} {t} {word}", ""),
         ("{m}\t{t}\t-\t{s}\t-", "spk\tfilename\tcm-score\tasv-score\tsasv-score", "{m} {t} bonafide {word}", ""),
@@ -237,3 +239,18 @@ def test_a_sparse_list_needs_no_matrix_of_models_by_tests(cli):
     tracemalloc.stop()
     assert (row["targets"], row["metrics"]["eer"]) == (25_000, pytest.approx(0.5, abs=1e-4))
     assert peak < 200e6
+
+
+@pytest.mark.parametrize(("scored", "keyed"), [("clean/{t}.wav", "noisy/{t}.wav"), ("{t}:a", "{t}:b")])
+def test_another_folder_or_side_is_another_test(cli, scored, keyed):
+    files = write("scores", f"{{m}} {scored} {{s}}"), "--key", write("key", f"{{m}} {keyed} {{word}}")
+    assert "no score for 4 of the 4" in refusal(cli, *files)
+
+
+def test_decisions_do_not_pass_for_labels(cli):
+    trials = [(f"m{n}", f"t{n}", n % 2, n + 0.5) for n in range(40)]
+    decided = write("scores", "{m} {t} {s} {word}", trials=[(m, t, s > 10, s) for m, t, _, s in trials])
+    assert "decisions and not the truth" in results(cli, decided)["notes"][0]
+    keyed = results(cli, decided, "--key", write("key", "{m} {t} {word}", trials=trials))
+    assert (keyed["results"][0]["targets"], keyed["results"][0]["metrics"]["eer"]) == (20, 0.5)
+    assert "taken as decisions" in keyed["notes"][0]
