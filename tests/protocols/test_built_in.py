@@ -114,3 +114,34 @@ def test_librispeech_from_the_fetched_copy(cli, tmp_path, monkeypatch):
     first_model = [trial[1:] for trial in trials_of(load_protocol("librispeech"), "dev")[:6]]
     assert first_model == [(f"{c}-000{n}", c == "10-2") for c in ("10-2", "11-1", "11-2") for n in (0, 1)]
     assert run(cli, "librispeech") == {"dev": (16, 32), "eval": (16, 32)}
+
+
+def test_evalita09_trains_each_condition_on_its_own_set(cli, tmp_path):
+    counts = {"background": 8, "dev": 3, "eval": 2}
+    people = {name: [f"{name}-{gender}{n}" for gender in "fm" for n in range(count)] for name, count in counts.items()}
+    rows = [(f"{who}-{n}", who, subset) for subset in people for who in people[subset] for n in range(4)]
+    table = "".join(f"{name} {name}.wav {who} {who[-2]} {name} {subset}\n" for name, who, subset in rows)
+    files = {"recordings.tsv": "id path speaker gender session set\n" + table}
+    for subset in ("dev", "eval"):
+        pairs = [(a, b) for a, b in itertools.product(people[subset], repeat=2) if a[-2] == b[-2]]
+        files[f"{subset}/ts1.tsv"] = "".join(f"{a} {b}-1 {a == b}\n" for a, b in pairs)
+        files[f"{subset}/tc1.tsv"] = "".join(f"{who} {who}-0\n" for who in people[subset])
+        files[f"{subset}/tc5.tsv"] = "".join(f"{who} {who}-0 {who}-3\n" for who in people[subset])
+    for n in (1, 5):  # 5 speakers of each gender for tc1, and 7 for tc5
+        names = [name for name, who, subset in rows if subset == "background" and int(who[-1]) < 5 + n // 2]
+        files[f"sets/tc{n}.tsv"] = "\n".join(names)
+    write(tmp_path, files)
+    for seed, (name, _, _) in enumerate(rows):
+        write_noise(tmp_path / f"{name}.wav", seed, 2, subtype="ALAW")
+
+    options = "--set ubm.components=8 --set backend.degree=2 --condition eval-tc1-ts1 --condition eval-tc5-ts1"
+    outcome = cli("run", "evalita09", "--data", "evalita=.", "-s", "qut-fusion", "--json", *options.split())
+    assert outcome.status == 0, outcome.err
+    results = json.loads(outcome.out)["results"]
+    fused = {row["condition"]: row for row in results if row["system"] == "qut-fusion"}
+    for name, speakers in (("tc1", 5), ("tc5", 7)):
+        row = fused[f"eval-{name}-ts1"]
+        sizes = row["resolved"]["f"]
+        assert sizes["gsv-svm: impostors examples"] == sizes["jfa: t-cohort examples"] == speakers
+        assert ("gsv-svm: z-cohort examples" in sizes) == (name == "tc5")
+        assert row["calibration"]["fitted_on"] == f"dev-{name}-ts1"
