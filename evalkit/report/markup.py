@@ -142,13 +142,17 @@ def to_csv(results: Results) -> str:
 
 
 def _place(place: Row | Comparison) -> tuple[str, ...]:
-    return place.system, place.condition, settings(place.sweep), settings(place.group)
+    return place.system, place.condition, settings(place.group)
 
 
 def _csv_extras(row: Row, pairs: list[Comparison], results: Results) -> dict[str, Any]:
     extras: dict[str, Any] = {}
     for pair in pairs:
-        name = f"{pair.metric}_difference"
+        if pair.sweep | row.sweep != pair.sweep:
+            continue
+        # An option swept in the baseline alone gives this row a difference from each of its values.
+        theirs = settings({key: value for key, value in pair.sweep.items() if key not in row.sweep})
+        name = f"{pair.metric}_difference" + (f"[{theirs}]" if theirs else "")
         extras |= {"baseline": pair.baseline, name: pair.difference}
         extras |= {f"{name}_low": pair.interval[0], f"{name}_high": pair.interval[1], f"{name}_p": pair.p_value}
     if row.calibration:

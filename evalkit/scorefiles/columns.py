@@ -18,8 +18,19 @@ from evalkit.tables import (
 )
 
 SCORE_NAMES = ("score", "scores", "llr", "asv_score", "similarity", "cosine", "y_score")
-MODEL_SPEAKER_NAMES = ("model_speaker", "enroll_speaker", "enrol_speaker", "bio_ref_subject_id", "claimed_id")
-TEST_SPEAKER_NAMES = ("test_speaker", "probe_subject_id", "real_id")
+MODEL_SPEAKER_NAMES = (
+    *("model_speaker", "enroll_speaker", "enrol_speaker", "enroll_spk", "known_speaker", "speaker1", "spk1"),
+    *("bio_ref_subject_id", "claimed_id"),
+)
+TEST_SPEAKER_NAMES = (
+    "test_speaker",
+    "test_spk",
+    "questioned_speaker",
+    "speaker2",
+    "spk2",
+    "probe_subject_id",
+    "real_id",
+)
 _MODEL_NAMES = (*MODEL_NAMES, "bio_ref_template_id")
 _TEST_NAMES = (*TEST_NAMES, "probe_template_id", "probe_key")
 PAIR_HINT = "For a file of each class's scores, use --targets and --nontargets."
@@ -40,6 +51,8 @@ class Columns:
 
 def read_columns(path: Path, chosen: Columns) -> Table:
     """A table with `score`, and whichever of `model`, `test`, `side`, `label` and the two speakers the file has."""
+    if path.is_dir():
+        raise InputError(f"{path}: this is a folder, not a score file. For a run's folder, use `evalkit compare`.")
     if is_hdf5(path):
         try:
             table = read_hdf5(path)
@@ -54,16 +67,42 @@ def read_columns(path: Path, chosen: Columns) -> Table:
     score, label = (name and _chosen_column(table, name) for name in (chosen.score, chosen.label))
     if not table.has_header:
         return table.named(**_by_shape(table, score, label))
-    if not (score := score or table.find(*SCORE_NAMES)):
-        raise InputError(f"{path}: none of its columns, {', '.join(table.columns)}, is 'score'. Give --score-column.")
-    label = label or table.find(*LABEL_NAMES)
-    ids = {"model": table.find(*_MODEL_NAMES), "test": table.find(*_TEST_NAMES), **speaker_columns(table)}
-    both_sides = all(ids[side] or ids[f"{side}_speaker"] for side in ("model", "test"))
-    return table.named(score=score, label=label, **(ids if both_sides else {}))
+    return table.named(**_by_header(table, score, label))
 
 
 def speaker_columns(table: Table) -> Roles:
     return {"model_speaker": table.find(*MODEL_SPEAKER_NAMES), "test_speaker": table.find(*TEST_SPEAKER_NAMES)}
+
+
+def _by_header(table: Table, score: str | None, label: str | None) -> Roles:
+    def called(names: tuple[str, ...]) -> list[str]:
+        return list(dict.fromkeys(filter(None, map(table.find, names))))
+
+    sample = _Sample(table)
+    score = score or _only(table, called(SCORE_NAMES), "score")
+    if score is None:
+        raise InputError(
+            f"{table.path}: none of its columns, {', '.join(table.columns)}, is 'score'. Give --score-column."
+        )
+    labels = [name for name in called(LABEL_NAMES) if sample.label_share(name) >= 0.5]
+    label = label or _only(table, labels, "label") or table.find(*LABEL_NAMES)
+    roles = {"score": score, "label": label}
+    ids = {"model": table.find(*_MODEL_NAMES), "test": table.find(*_TEST_NAMES), **speaker_columns(table)}
+    if all(ids[side] or ids[f"{side}_speaker"] for side in ("model", "test")):
+        return roles | ids
+    if label is None and len(table.columns) == 3:  # only a key can judge these, and the join shows if they are ids
+        return roles | dict(zip(("model", "test"), (name for name in table.columns if name != score), strict=True))
+    return roles
+
+
+def _only(table: Table, names: list[str], role: str) -> str | None:
+    """The one column that can have this role, if any can."""
+    if len(names) > 1:
+        remedy = "Give" if table.has_header else "Add a header line, or give"
+        raise InputError(
+            f"{table.path}: columns {' and '.join(names)} could each be the {role}. {remedy} --{role}-column."
+        )
+    return names[0] if names else None
 
 
 def _chosen_column(table: Table, name: str) -> str:
@@ -73,7 +112,7 @@ def _chosen_column(table: Table, name: str) -> str:
 
 
 class _Sample:
-    """What the cells of a headerless file's columns look like, judged on rows from all over it."""
+    """What the cells of a file's columns look like, judged on rows from all over it."""
 
     def __init__(self, table: Table) -> None:
         self.cells = table.cells.gather_every(1 + len(table) // _SAMPLE_ROWS)
@@ -130,10 +169,9 @@ def _find_score(table: Table, sample: _Sample, names: list[str]) -> str:
         or [name for name in numeric if sample.cells[name].n_unique() != 2]
         or numeric
     )
-    if len(likely) != 1:
-        cause = f"columns {' and '.join(likely)} could each be" if likely else "no column has numbers that could be"
-        raise InputError(f"{table.at(0)}: {cause} the score. Add a header line, or give --score-column.")
-    return likely[0]
+    if (score := _only(table, likely, "score")) is None:
+        raise InputError(f"{table.at(0)}: no column has numbers that could be the score. Is this a score file?")
+    return score
 
 
 def _find_label(table: Table, sample: _Sample, names: list[str]) -> str | None:
@@ -141,9 +179,4 @@ def _find_label(table: Table, sample: _Sample, names: list[str]) -> str | None:
         names = [name for name in names if sample.share(name, "^[A-Za-z_ -]{3,}$") > 0.5]
     shares = {name: sample.label_share(name) for name in names}
     best = [name for name, share in shares.items() if share == max(shares.values()) and share >= 0.5]
-    if len(best) > 1:
-        raise InputError(
-            f"{table.at(0)}: columns {' and '.join(best)} could each be the label. "
-            "Add a header line, or give --label-column."
-        )
-    return best[0] if best else None
+    return _only(table, best, "label")

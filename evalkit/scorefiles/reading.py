@@ -78,7 +78,12 @@ def with_speakers(trials: Trials, path: Path) -> Trials:
 
 
 def _scores(table: Table) -> Array:
-    scores = table.numbers("score", finite=False)
+    try:
+        scores = table.numbers("score", finite=False)
+    except InputError as error:
+        if table.has_header or not str(error).startswith(f"{table.at(0)}:"):
+            raise
+        raise InputError(f"{error} If this line is a header, give that name with --score-column.") from None
     bad = ~np.isfinite(scores)
     cause = f"is not a finite number ({bad.sum():,} of {len(bad):,} scores are not). Give every trial a score."
     table.refuse("score", pl.Series(bad), cause)

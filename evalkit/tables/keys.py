@@ -11,12 +11,12 @@ from evalkit.tables.text import read_pairs, read_table
 
 MODEL_NAMES = (
     *("model", "model_id", "enroll", "enrol", "enroll_id", "enrol_id", "enrollment", "enrolment", "enrollment_id"),
-    *("enroll_file", "enrol_file", "enroll_wav", "enroll_utt", "ref_file", "reference"),
+    *("enroll_file", "enrol_file", "enroll_wav", "enroll_utt", "ref_file", "reference", "known"),
     *("file1", "utt1", "wav1", "audio1", "path1", "spk", "speaker", "speaker_id"),
 )
 TEST_NAMES = (
     *("test", "test_id", "recording", "recording_id", "segment", "segment_id", "utterance", "utterance_id", "utt"),
-    *("utt_id", "probe", "test_file", "test_wav", "test_utt", "com_file"),
+    *("utt_id", "probe", "test_file", "test_wav", "test_utt", "com_file", "questioned"),
     *("file2", "utt2", "wav2", "audio2", "path2", "filename", "file"),
 )
 LABEL_NAMES = (

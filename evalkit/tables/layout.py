@@ -88,8 +88,8 @@ def _names_are_data(cells: list[str], known: set[str], content: Sequence[Line], 
         return "a label" if cell.lower() in LABELS and cell.isalpha() else re.sub(r"\d+", "0", cell)
 
     rows = [row for _, text in content if (row := _split(text, separator)) != cells]
-    kinds = {kind(cell) for row in rows for cell in row}
-    return all(kind(cell) != cell and kind(cell) in kinds for cell in cells if _joined(cell) in known)
+    kinds = {kind(cell) for row in rows for cell in row if len(row) == len(cells) or kind(cell) != cell}  # no titles
+    return all(kind(cell) in kinds for cell in cells if _joined(cell) in known)
 
 
 def _under_commented_header(

@@ -16,6 +16,7 @@ from evalkit.errors import InputError, first_few
 _TARGET = "target tgt tar true t yes y same genuine client match 1 +1 1.0"
 _NONTARGET = "nontarget non-target non_target non imp impostor imposter false f no n different nonmatch 0 -1 0.0 -1.0"
 LABELS = dict.fromkeys(_TARGET.split(), True) | dict.fromkeys([*_NONTARGET.split(), "non target"], False)
+LABELS |= {f"{word}{gap}speaker": word == "same" for word in ("same", "different") for gap in " -_"}
 GENDERS = dict.fromkeys(["f", "female", "woman", "w"], "f") | dict.fromkeys(["m", "male", "man"], "m")
 _UNKNOWN_GENDERS = dict.fromkeys(["u", "unknown", "na", "n/a", "-", "?"])
 

@@ -19,7 +19,7 @@ def write(name, pattern, header="", trials=TRIALS):
             t=test,
             s=score,
             bit=target,
-            sign=2 * target - 1,
+            sign=1 if target else -1,
             word="target" if target else "nontarget",
             real={"u1": "ann", "u2": "bea"}.get(test),
         )
@@ -64,6 +64,7 @@ def refusal(cli, *arguments):
         ),
         ("{m} f {t} {s}", "", "{m} f {t} {word}", ""),
         ("{m},{t},{s}", "enroll_file,test_file,cosine", "{m},{t},{bit}", "audio1,audio2,same_speaker"),
+        ("{m},{t},{s}", "left,right,score", "{m},{t},{bit}", "known,questioned,truth"),
         ("F {m} 1 {t} {s}", "", "{m} {t} {word}", ""),
         ("F {m} - {t} 0 0.26 {s}", "", "{m} {t} {word}", ""),
         ("{m}\t{t}\t-\t{s}\t-", "spk\tfilename\tcm-score\tasv-score\tsasv-score", "{m} {t} bonafide {word}", ""),
@@ -254,3 +255,23 @@ def test_decisions_do_not_pass_for_labels(cli):
     keyed = results(cli, decided, "--key", write("key", "{m} {t} {word}", trials=trials))
     assert (keyed["results"][0]["targets"], keyed["results"][0]["metrics"]["eer"]) == (20, 0.5)
     assert "taken as decisions" in keyed["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("line", "header", "option"),
+    [
+        ("{s},0.5,{bit}", "llr,score,label", ("--score-column", "llr")),
+        ("{s},{bit},1", "score,truth,label", ("--label-column", "truth")),
+        ("{s},{bit}", "LR,same", ("--score-column", "LR", "--label-column", "same")),
+    ],
+)
+def test_an_unclear_header_is_refused_with_the_option_that_settles_it(cli, line, header, option):
+    assert option[0] in refusal(cli, write("scores", line, header))
+    assert_the_four_trials(results(cli, "scores", *option))
+
+
+def test_a_table_of_speakers_and_forensic_labels(cli):
+    pairs = [(a, b, "same" if a == b else "different", a / 7 - b) for a in range(6) for b in range(6)]
+    file = write("scores", "speaker{m},speaker{t},{s},{bit}-speaker", "speaker1,speaker2,llr,truth", pairs)
+    row = results(cli, file)["results"][0]
+    assert (row["targets"], row["nontargets"], row["resampled"]) == (6, 30, "6 speakers")

@@ -1,5 +1,6 @@
 """`eval` and `compare` on what `run` leaves."""
 
+import csv
 import json
 
 import pytest
@@ -41,3 +42,12 @@ def test_compare_joins_namesakes_sweeps_and_a_score_file(tiny, measure, tmp_path
     assert same == [("swept/gmm-ubm", {"ubm.components": 8}), ("outside", {})]
     assert [(row["system"], row["condition"]) for row in found["results"] if row["group"]] == [("one/gmm-ubm", "some")]
     assert "Not broken down by room" in found["notes"][-1]
+
+
+def test_csv_has_the_difference_from_each_value_of_a_swept_baseline(tiny, cli, tmp_path):
+    tiny.run(out=tmp_path / "one")
+    tiny.run(out=tmp_path / "swept", settings={}, sweep={"ubm.components": [4, 8]})
+    *_, row = csv.DictReader(cli("compare", "swept", "one", "--table", "csv").out.splitlines())
+    same, other = (float(row[f"min_cllr_difference[ubm.components={size}]"]) for size in (8, 4))
+    assert same == 0 != other
+    assert "evalkit compare" in cli("eval", "one").err

@@ -105,6 +105,8 @@ def test_real_bosaris_key_and_index(shared):
 def test_ids_that_are_also_column_names_make_no_header(tmp_path):
     (path := tmp_path / "list").write_text("utt1 utt2 target\nutt1 utt3 nontarget\n")
     assert read_key(path).cells["test"].to_list() == ["utt2", "utt3"]
+    path.write_text("m1 t1 target known\nm1 t2 nontarget known\n")
+    assert read_key(path).cells["test"].to_list() == ["t1", "t2"]
     path.write_text("spk1 utt1 utt2\nspk2 utt3\n")
     assert read_enrollments(path).cells.rows() == [("spk1", "utt1"), ("spk1", "utt2"), ("spk2", "utt3")]
     for header in ("utt1 utt2 label", "model test target"):
