@@ -184,9 +184,9 @@ def _ffmpeg(file: BinaryIO, closing: ExitStack) -> Stream:
     file.seek(0)
     try:
         # The format is named so that FFmpeg cannot take the file for a playlist and open what that lists.
-        container = closing.enter_context(av.open(file, "r", format="mp4", metadata_errors="ignore"))
-    except av.FFmpegError as error:
-        raise BadAudio(f"damaged or cut short ({error.strerror}). Copy it again") from None
+        container = closing.enter_context(av.open(file, "r", format="mp4"))
+    except (av.FFmpegError, UnicodeDecodeError) as error:
+        raise BadAudio(f"damaged or cut short ({error}). Copy it again") from None
     if not container.streams.audio or container.streams.audio[0].codec_context is None:
         raise BadAudio("it has no audio track that can be decoded")
     track = container.streams.audio[0]

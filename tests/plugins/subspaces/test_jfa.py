@@ -43,7 +43,8 @@ def scores(backend, models, tests):
 
 def test_em_recovers_v_u_and_d_each_from_its_own_set():
     others = {"session-subspace": draw(150, 20, first=2000), "residual": draw(500, 10, first=3000)}
-    model = train_watching(Jfa(speaker_rank=3, session_rank=2).bind(ubm=UBM), replace(draw(1000, 10), others=others))
+    others["speaker-subspace"] = first = draw(1000, 10)
+    model = train_watching(Jfa(speaker_rank=3, session_rank=2).bind(ubm=UBM), replace(first, others=others))
     assert model.residual == "em"
     assert covariance_error(model.state["speaker-subspace"], V) < 0.1
     assert covariance_error(model.state["session-subspace"], U) < 0.1
