@@ -1,4 +1,4 @@
-"""Cepstra, RASTA, deltas, energy VAD and normalisation, in that order."""
+"""Cepstra, RASTA, pitch, deltas, energy VAD and normalisation, in that order."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -10,6 +10,8 @@ from pydantic import Field, model_validator
 from evalkit import kernels
 from evalkit.components import Array, FeatureExtractor, Frames
 from evalkit.errors import InputError
+
+from .pitch import pitch_and_voicing
 
 
 class Mfcc(FeatureExtractor):
@@ -37,14 +39,16 @@ class Mfcc(FeatureExtractor):
     """Also keep c0, before the others."""
     rasta: bool = True
     """RASTA-filter the cepstra."""
+    pitch: bool = False
+    """Append the log pitch (60 to 400 Hz) and the strength of voicing to the cepstra."""
     deltas: int = Field(2, ge=0, le=3)
     """Number of derivatives appended: 1 for deltas, 2 for double deltas too."""
     vad_range_db: float = Field(30, gt=0)
     """Speech frames are within this of the loudest frame."""
     vad_floor_db: float = Field(-55, le=0)
     """Speech frames are louder than this; full scale is 0."""
-    normalize: Literal["cmvn", "mean", "warp", "warp-joined", "none"] = "cmvn"
-    """Applied to a recording's speech frames; "warp-joined" warps the recordings of one example together."""
+    normalize: Literal["cmvn", "mean", "level", "warp", "warp-joined", "none"] = "cmvn"
+    """Applied to a recording's speech; "level" centres c0 alone; "warp-joined" warps an example as a whole."""
     warp_frames: int = Field(500, ge=2, le=100_000)
     """Length of the warping window."""
 
@@ -66,6 +70,8 @@ class Mfcc(FeatureExtractor):
         cepstra, variances = _analysis(self, sample_rate)(samples)
         if self.rasta:
             cepstra = kernels.rasta(cepstra)
+        if self.pitch:
+            cepstra = np.hstack([cepstra, pitch_and_voicing(samples, sample_rate, *_framing(self, sample_rate))])
         # 20 log10 of the deviation is 10 log10 of the variance, so the thresholds move instead of every frame.
         threshold = max(variances.max(initial=0) * 10 ** (-self.vad_range_db / 10), 10 ** (self.vad_floor_db / 10))
         frames = kernels.deltas(cepstra, self.deltas, keep=variances > threshold)
@@ -73,6 +79,8 @@ class Mfcc(FeatureExtractor):
             return kernels.warp(frames, self.warp_frames)
         if self.normalize in ("cmvn", "mean"):
             return kernels.standardise(frames, scale=self.normalize == "cmvn")
+        if self.normalize == "level" and self.c0:  # no other cepstrum depends on the gain
+            frames[:, :1] = kernels.standardise(frames[:, :1], scale=False)
         return frames
 
     def join(self, parts: Sequence[Frames]) -> Frames:
@@ -80,9 +88,14 @@ class Mfcc(FeatureExtractor):
         return kernels.warp(frames, self.warp_frames) if self.normalize == "warp-joined" else frames
 
 
+def _framing(options: Mfcc, sample_rate: int) -> tuple[int, int]:
+    """A frame's length and the hop, in samples."""
+    return round(options.frame_ms * sample_rate / 1000), round(options.hop_ms * sample_rate / 1000)
+
+
 @lru_cache(maxsize=64)
 def _analysis(options: Mfcc, sample_rate: int) -> kernels.CepstralAnalysis:
-    length, hop = (round(ms * sample_rate / 1000) for ms in (options.frame_ms, options.hop_ms))
+    length, hop = _framing(options, sample_rate)
     orders = np.arange(0 if options.c0 else 1, options.cepstra + 1)[:, None]
     dct = np.cos(np.pi * orders * (np.arange(options.filters) + 0.5) / options.filters)
     dct *= np.sqrt(np.where(orders, 2, 1) / options.filters)

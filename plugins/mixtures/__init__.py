@@ -1,8 +1,9 @@
-"""GMM-UBM and VQ-UBM: background models, MAP adaptation and their scorers."""
+"""GMM-UBM and VQ-UBM: background models, MAP adaptation and their scorers; and Fisher vectors."""
 
 from evalkit.components import Backend, Scorer, Ubm, hookimpl
 
 from .adaptation import Map
+from .fisher import Fisher
 from .gmm import Gmm
 from .scorers import Llr, Mse
 from .vq import Vq
@@ -15,7 +16,7 @@ def register_ubms() -> list[type[Ubm]]:
 
 @hookimpl
 def register_backends() -> list[type[Backend]]:
-    return [Map]
+    return [Map, Fisher]
 
 
 @hookimpl

@@ -7,11 +7,12 @@ from .discriminant import Lda, Wccn
 from .nap import Nap
 from .plda import Plda
 from .scaling import BackgroundNorm, LengthNorm, RankNorm
+from .soft_nap import SoftNap
 
 
 @hookimpl
 def register_transforms() -> list[type[Transform]]:
-    return [Nap, RankNorm, BackgroundNorm, Lda, Wccn, LengthNorm]
+    return [Nap, SoftNap, RankNorm, BackgroundNorm, Lda, Wccn, LengthNorm]
 
 
 @hookimpl

@@ -66,16 +66,21 @@ class CovarianceModel(Trainable):
 
     def update(self, totals: Arrays, step: Pass) -> Arrays:
         mean, total, within = (totals[name] / totals["examples"] for name in ("sum", "total", "within"))
-        if np.trace(within) <= 1e-12 * np.trace(total):
-            raise InputError(
-                "each speaker's training vectors are all the same, so there is no variation to learn. "
-                "Check the training set for copies of one recording."
-            )
+        require_variation(np.trace(within), np.trace(total))
         return {**self.state, "mean": mean, "between": total - np.outer(mean, mean) - within, "within": within}
 
     def shrunk(self, covariance: Array) -> Array:
         share, size = float(self.shrinkage), len(covariance)
         return (1 - share) * covariance + share * np.trace(covariance) / size * np.eye(size)
+
+
+def require_variation(within: float | Array, total: float | Array) -> None:
+    """Both are sums of squares: about each speaker's mean, and about the origin."""
+    if within <= 1e-12 * total:
+        raise InputError(
+            "each speaker's training vectors are all the same, so there is no variation to learn. "
+            "Check the training set for copies of one recording."
+        )
 
 
 def whitener(covariance: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The QUT and i-vector system files, and their components in other combinations, from audio to scores."""
+"""The QUT, i-vector and best system files, and their components in other combinations, from audio to scores."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,7 @@ import pytest
 from evalkit.errors import InputError
 from evalkit.system import SystemFile
 
-SYSTEMS = ["jfa", "gsv-svm", "glds-svm", "qut-fusion", "ivector-plda"]
+SYSTEMS = ["jfa", "gsv-svm", "glds-svm", "qut-fusion", "ivector-plda", "best"]
 GMM = {"features": "mfcc", "ubm": {"use": "gmm", "components": 64}}  # supervectors long enough to be reduced
 
 
