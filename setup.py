@@ -7,7 +7,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # No -march=native and no -ffast-math: the instruction set is chosen at run time, and sums keep their order.
-FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=fast", "-fno-math-errno", "-Wall", "-g0"]
+FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=fast", "-fno-math-errno", "-fno-wrapv", "-Wall", "-g0"]
 FLAGS += os.environ.get("EVALKIT_CFLAGS", "").split()  # last, so that they win
 
 

@@ -39,6 +39,7 @@ cdef extern from "kernels/kernels.h" nogil:
         int statistics(const Mixture *, const float *, ptrdiff_t, float, Statistics *) nogil
         int score_all(const Mixture *, const Speakers *, const float *, ptrdiff_t, double *) nogil
         int score_top(const Mixture *, const Speakers *, const float *, ptrdiff_t, int, double *) nogil
+        int score_nearest(const Mixture *, const Speakers *, const float *, ptrdiff_t, double *) nogil
         int cepstra(const Analysis *, const float *, ptrdiff_t, float *, float *) nogil
         int rasta(float *, ptrdiff_t, int, float) nogil
         int deltas(const float *, ptrdiff_t, int, int, const uint8_t *, float *) nogil
@@ -108,10 +109,12 @@ cdef class PackedMixture:
         int top,
         double[::1] totals,
     ):
-        """Adds to totals. top = 0 uses every component."""
+        """Adds to totals. For Gaussians, top = 0 uses every component."""
         cdef Speakers speakers = Speakers(terms, changes.shape[2], &changes[0, 0, 0], &rows[0], rows.shape[0])
         with nogil:
-            if top:
+            if self.mixture.terms == 1 + self.mixture.dims:
+                checked(active.score_nearest(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], &totals[0]))
+            elif top:
                 checked(active.score_top(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], top, &totals[0]))
             else:
                 checked(active.score_all(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], &totals[0]))

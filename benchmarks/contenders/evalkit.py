@@ -11,7 +11,7 @@ from evalkit.components import Arrays, Pass, Roc
 from evalkit.cost import Cost
 from evalkit.engine.examples import PART, Examples
 from evalkit.engine.executor import Threads, single_threaded_blas
-from evalkit.engine.handles import Handle
+from evalkit.engine.handles import Handle, load_rows
 from evalkit.engine.steps import run_pass
 
 from . import harness
@@ -47,6 +47,10 @@ def _sweep(trainable: Any, batches: list[Batch], step: Pass) -> Arrays:
     return run_pass(EXECUTOR, Handle("", lambda: trainable), Dataset(batches), step, lambda: None)
 
 
+def _sizes(data: Data) -> Arrays:
+    return {"frames": np.array(len(data.frames)), "recordings": np.array(len(data.background))}
+
+
 def _gmm(data: Data) -> Any:
     return component("gmm").bind(data.ubm)
 
@@ -76,7 +80,7 @@ def frontend(data: Data) -> Answers:
 
 def em(data: Data) -> Answers:
     gmm, batches = _gmm(data), _frame_batches(data.background)
-    state = {**data.ubm, "frames": np.array(len(data.frames))}
+    state = {**data.ubm, **_sizes(data)}
     found = timed(lambda: _sweep(gmm.bind(state), batches, gmm.passes()[-1]))
     return found.answers(harness.em_changes(data, *(found.output[name] for name in ("weights", "means", "variances"))))
 
@@ -85,7 +89,7 @@ def kmeans(data: Data) -> Answers:
     vq, batches = component("vq", iterations=harness.ITERATIONS), _frame_batches(data.background)
 
     def train() -> Array:
-        state = {**data.ubm, "means": data.first_centroids.astype(np.float64), "frames": np.array(len(data.frames))}
+        state = {**data.ubm, "means": data.first_centroids.astype(np.float64), **_sizes(data)}
         for step in vq.passes():
             state = _sweep(vq.bind(state), batches, step)
         return state["means"]
@@ -108,7 +112,7 @@ def _scores(data: Data, untrained: Any, ubm: Any, offsets: Array) -> Answers:
     def score() -> Array:
         scorer = untrained.bind(backend=backend.bind(ubm=ubm.bind()))
         parts = _each(scorer.enroll, enrolled)
-        models = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        models = load_rows([Batch.of(arrays=part) for part in parts])
 
         def score_batch(test: tuple[Batch, Array]) -> Array:
             batch, trials = test

@@ -19,6 +19,8 @@ PRAGMA(GCC target(TARGET))
 #include "simd.h"
 #include "tile.h"
 
+#include "nearest.h"
+
 #include "scoring.h"
 #include "spectrum.h"
 #include "statistics.h"
@@ -30,6 +32,6 @@ PRAGMA(clang attribute pop)
 
 #define TABLE_OF(build) \
     const Kernels build##_kernels = { \
-        #build, frame_fits, statistics, score_all, score_top, cepstra, rasta, deltas, standardise, warp}
+        #build, frame_fits, statistics, score_all, score_top, score_nearest, cepstra, rasta, deltas, standardise, warp}
 #define TABLE(build) TABLE_OF(build)
 TABLE(BUILD);

@@ -46,6 +46,7 @@ typedef struct {
     int (*statistics)(const Mixture *, const float *frames, ptrdiff_t count, float threshold, Statistics *);
     int (*score_all)(const Mixture *, const Speakers *, const float *frames, ptrdiff_t count, double *totals);
     int (*score_top)(const Mixture *, const Speakers *, const float *frames, ptrdiff_t count, int top, double *totals);
+    int (*score_nearest)(const Mixture *, const Speakers *, const float *frames, ptrdiff_t count, double *totals);
     int (*cepstra)(const Analysis *, const float *samples, ptrdiff_t count, float *cepstra, float *variances);
     int (*rasta)(float *frames, ptrdiff_t count, int dims, float pole);
     int (*deltas)(const float *frames, ptrdiff_t count, int dims, int order, const uint8_t *keep, float *out);

@@ -1,7 +1,7 @@
 /* One test against many speaker models. The UBM's values are computed once, and each model adds only its change
  * to them. Totals are sums over frames: of the natural-log likelihood ratio, or of the fall in squared distance. */
 
-#define SEGMENT 2048 /* frames whose top components are kept while the models pass over them */
+#define SEGMENT 2048 /* frames that are kept, in the form that scoring needs, while the models pass over them */
 #define USUAL_TOP 5
 
 static int score_all(const Mixture *mixture, const Speakers *speakers, const float *frames, ptrdiff_t count,
@@ -19,15 +19,43 @@ static int score_all(const Mixture *mixture, const Speakers *speakers, const flo
         sum_powers(base, components, ubm_best, NULL, ubm_total);
         for (ptrdiff_t m = 0; m < speakers->count; m++) {
             const float *change = speakers->changes + speakers->rows[m] * components * speakers->width;
-            if (is_codebook(mixture)) {
-                tile(change, components, speakers->terms, speakers->width, columns, base, NULL, best, NULL);
-                EACH_VECTOR(v) gain[v] = 2 * (best[v] - ubm_best[v]);
-            } else {
-                tile(change, components, speakers->terms, speakers->width, columns, base, values, best, NULL);
-                sum_powers(values, components, best, NULL, total);
-                EACH_VECTOR(v) gain[v] = (best[v] - ubm_best[v] + vlog2(total[v] / ubm_total[v])) * (float)LN2;
-            }
+            tile(change, components, speakers->terms, speakers->width, columns, base, values, best);
+            sum_powers(values, components, best, NULL, total);
+            EACH_VECTOR(v) gain[v] = (best[v] - ubm_best[v] + vlog2(total[v] / ubm_total[v])) * (float)LN2;
             totals[m] += block_sum(gain, count - t);
+        }
+    }
+    return 0;
+}
+
+static int score_nearest(const Mixture *mixture, const Speakers *speakers, const float *frames, ptrdiff_t count,
+                         double *totals) {
+    NEW_SCREEN(ubm, mixture);
+    NEW_SCREEN(speaker, mixture);
+    int width = ubm.width, pair_count = (ubm.terms + 1) / 2;
+    SCRATCH(float, rows, SEGMENT * width);
+    SCRATCH(Pairs, pairs, SEGMENT / BLOCK * pair_count);
+    SCRATCH(Lanes, ubm_best, SEGMENT / BLOCK);
+    SCRATCH(Lanes, columns, width);
+    SCRATCH(Pairs, products, ubm.components);
+    screen_codebook(mixture, &ubm);
+    for (ptrdiff_t start = 0; start < count; start += SEGMENT) {
+        ptrdiff_t length = MIN(SEGMENT, count - start);
+        int32_t winner[BLOCK];
+        Lanes norms, gain;
+        for (ptrdiff_t t = 0, b = 0; t < length; t += BLOCK, b++) {
+            lift(mixture, frames + (start + t) * mixture->dims, length - t, ubm.terms, width, rows + t * width);
+            to_columns(rows + t * width, ubm.terms, width, columns);
+            round_frames(&ubm, columns, pairs + b * pair_count, norms);
+            find_nearest(&ubm, pairs + b * pair_count, rows + t * width, width, length - t, products, winner, ubm_best[b]);
+        }
+        for (ptrdiff_t m = 0; m < speakers->count; m++) {
+            screen_speaker(&ubm, speakers->changes + speakers->rows[m] * ubm.components * width, &speaker);
+            for (ptrdiff_t t = 0, b = 0; t < length; t += BLOCK, b++) {
+                find_nearest(&speaker, pairs + b * pair_count, rows + t * width, width, length - t, products, winner, gain);
+                EACH_VECTOR(v) gain[v] = 2 * (gain[v] - ubm_best[b][v]);
+                totals[m] += block_sum(gain, length - t);
+            }
         }
     }
     return 0;
@@ -56,13 +84,16 @@ INLINE vec log2_sum_powers(const vec *values, int count) {
     return best + vlog2(total);
 }
 
-/* One model over a segment. `places` and `posteriors` (log2) have `top` entries for each vector of frames. */
+/* One model over a segment. `places` and `posteriors` (log2) have `top` entries for each vector of frames.
+ * Rows are read in an order that the processor cannot foresee, so meanwhile the `next` model is fetched. */
 INLINE double model_gain(int vectors, const float *change, const float *rows, int width, ptrdiff_t count, int top,
-                         const ivec *places, const vec *posteriors, vec *values) {
+                         const ivec *places, const vec *posteriors, vec *values, const char *next, size_t next_bytes) {
     vec gain = {0};
+    size_t fetched = 0, share = next_bytes / ((count + LANES - 1) / LANES * top) + 1, due = 0;
     for (ptrdiff_t t = 0; t < count; t += LANES, places += top, posteriors += top, rows += LANES * width) {
         for (int k = 0; k < top; k++) {
             vec products[LANES];
+            for (due = MIN(due + share, next_bytes); fetched < due; fetched += 64) __builtin_prefetch(next + fetched, 0, 2);
             UNROLL for (int i = 0; i < LANES; i++) {
                 const float *weights = change + ((const int32_t *)&places[k])[i], *row = rows + i * width;
                 products[i] = load(weights) * load(row);
@@ -115,8 +146,10 @@ static int score_top(const Mixture *mixture, const Speakers *speakers, const flo
         }
         for (ptrdiff_t m = 0; m < speakers->count; m++) {
             const float *change = speakers->changes + speakers->rows[m] * components * speakers->width;
+            const float *next = speakers->changes + speakers->rows[MIN(m + 1, speakers->count - 1)] * components * speakers->width;
+            size_t next_bytes = length * top > components ? sizeof(float) * components * speakers->width : 0;
 #define GAIN(vectors) \
-    model_gain(vectors, change, kept_rows, (vectors) * LANES, length, top, places, posteriors, model_values)
+    model_gain(vectors, change, kept_rows, (vectors) * LANES, length, top, places, posteriors, model_values, (const char *)next, next_bytes)
             totals[m] += vectors == 2 ? GAIN(2) : vectors == 3 ? GAIN(3) : vectors == 4 ? GAIN(4)
                        : vectors == 5 ? GAIN(5) : GAIN(vectors);
 #undef GAIN

@@ -2,6 +2,7 @@
 
 typedef float vec __attribute__((vector_size(4 * LANES), may_alias));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES), may_alias));
+typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
 typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
 
 #define INLINE static inline __attribute__((always_inline))
@@ -10,6 +11,7 @@ typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), m
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define ROUND_UP(n, step) (((n) + (step) - 1) / (step) * (step))
 #define LN2 0.6931471805599453
+#define ROUNDER 0x1.8p23f /* adding it leaves the nearest integer in a float's low bits */
 
 #if LANES == 16
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
@@ -17,7 +19,6 @@ typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), m
 #define HIGH_HALVES 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31
 #define X86(operation) _mm512_##operation
 #define X86_INTEGERS __m512i
-#define bits_above(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
 #elif LANES == 8
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
 #define LOW_HALVES 0, 8, 1, 9, 2, 10, 3, 11
@@ -30,6 +31,7 @@ typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), m
 #define HIGH_HALVES 2, 6, 3, 7
 #ifdef __x86_64__
 #define X86(operation) _mm_##operation
+#define X86_INTEGERS __m128i
 #endif
 #endif
 
@@ -48,22 +50,20 @@ INLINE vec first_lanes(vec x, ptrdiff_t n) { return (vec)((ivec)x & ((ivec){LANE
 #ifdef X86
 INLINE vec vmax(vec a, vec b) { return X86(max_ps)(a, b); }
 INLINE vec vsqrt(vec x) { return X86(sqrt_ps)(x); }
-#ifndef bits_above
-#define bits_above(a, b) X86(movemask_ps)((vec)((a) > (b)))
-#endif
+#define bits_of(mask) X86(movemask_ps)((vec)(mask))
 #else
 INLINE vec vmax(vec a, vec b) { return (vec)choose(a > b, (ivec)a, (ivec)b); }
 INLINE vec vsqrt(vec x) {
     for (int i = 0; i < LANES; i++) x[i] = sqrtf(x[i]);
     return x;
 }
-INLINE int bits_above(vec a, vec b) {
-    ivec bits = (a > b) & (ivec){1, 2, 4, 8};
+INLINE int bits_of(ivec mask) {
+    ivec bits = mask & (ivec){1, 2, 4, 8};
     return bits[0] | bits[1] | bits[2] | bits[3];
 }
 #endif
 
-#ifdef X86_INTEGERS
+#if LANES > 4
 INLINE ivec imin(ivec a, ivec b) { return (ivec)X86(min_epi32)((X86_INTEGERS)a, (X86_INTEGERS)b); }
 INLINE ivec imax(ivec a, ivec b) { return (ivec)X86(max_epi32)((X86_INTEGERS)a, (X86_INTEGERS)b); }
 #else
@@ -71,21 +71,31 @@ INLINE ivec imin(ivec a, ivec b) { return choose(a < b, a, b); }
 INLINE ivec imax(ivec a, ivec b) { return choose(a > b, a, b); }
 #endif
 
-/* The lanes of `marks` where a > b become `mark`. */
-INLINE ivec mark_above(vec a, vec b, int32_t mark, ivec marks) {
+/* A bit for each lane where a > b. */
 #if LANES == 16
-    return (ivec)_mm512_mask_set1_epi32((__m512i)marks, bits_above(a, b), mark);
+#define bits_above(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GT_OQ)
+#define integer_bits_above(a, b) _mm512_cmpgt_epi32_mask((__m512i)(a), (__m512i)(b))
 #else
-    return choose(a > b, mark + (ivec){0}, marks);
+#define bits_above(a, b) bits_of((a) > (b))
+#define integer_bits_above bits_above
+#endif
+
+/* Each lane holds two 16-bit integers: sum + a.low b.low + a.high b.high. */
+INLINE ivec add_pair_products(ivec sum, ivec a, ivec b) {
+#if LANES == 16
+    return (ivec)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)a, (__m512i)b);
+#elif defined(X86)
+    return (ivec)((uvec)sum + (uvec)X86(madd_epi16)((X86_INTEGERS)a, (X86_INTEGERS)b));
+#else
+    ivec low = ((ivec)((uvec)a << 16) >> 16) * ((ivec)((uvec)b << 16) >> 16);
+    return (ivec)((uvec)sum + (uvec)low + (uvec)((a >> 16) * (b >> 16)));
 #endif
 }
 
 /* 2^x for x <= 0, to 3e-7. Below 2^-100 it gives that, so that no product with it is subnormal and slow. */
 INLINE vec vexp2(vec x) {
-    typedef uint32_t uvec __attribute__((vector_size(4 * LANES)));
-    const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer in the low bits */
     x = vmax(x, splat(-100));
-    vec whole = x + rounder, f = x - (whole - rounder);
+    vec whole = x + ROUNDER, f = x - (whole - ROUNDER);
     vec p = 1 + f * (0.69314698f + f * (0.24022242f + f * (0.05550734f + f * (0.00967151f + f * 0.00132647f))));
     return (vec)((uvec)p + ((uvec)whole << 23));
 }
@@ -103,6 +113,11 @@ INLINE double lane_sum(vec x) {
     double sum = 0;
     for (int i = 0; i < LANES; i++) sum += x[i];
     return sum;
+}
+
+INLINE vec sum_in_every_lane(vec x) {
+    UNROLL for (int round = 1; round < LANES; round *= 2) x = SHUFFLE(x, x, LOW_HALVES) + SHUFFLE(x, x, HIGH_HALVES);
+    return x;
 }
 
 INLINE void transpose(vec square[LANES]) {

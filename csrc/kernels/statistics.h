@@ -3,36 +3,52 @@
 #define ROW_VECTORS 5      /* of one component's sums, held in registers at a time */
 #define FLUSH_FRAMES 4096  /* float32 sums move to float64 this often */
 
-/* Gaussians: fit = log-likelihood, values = posteriors x total. Codebook: fit = -squared distance to `nearest`. */
-static void block_fits(const Mixture *mixture, Lanes *columns, Lanes *values, Lanes total, ivec *nearest, Lanes fit) {
-    Lanes best;
+/* One block of frames under either kind of mixture, with the memory that it takes. */
+typedef struct {
+    const Mixture *mixture;
+    int terms, width; /* of `rows`, which may reach past the mixture's terms */
+    float *rows;
+    Lanes *columns;
+    Lanes *values; /* Gaussians: posteriors x total */
+    Screen screen;
+    Pairs *pairs;
+    Lanes total, fit; /* the log-likelihood, or minus the squared distance to `nearest` */
+    int32_t nearest[BLOCK];
+} Block;
+
+#define NEW_BLOCK(name, mixture, terms) \
+    SCRATCH(float, name##_rows, BLOCK * ROUND_UP(terms, LANES)); \
+    SCRATCH(Lanes, name##_columns, ROUND_UP(terms, LANES)); \
+    SCRATCH(Lanes, name##_values, (mixture)->components); \
+    SCRATCH(Pairs, name##_pairs, terms); \
+    NEW_SCREEN(name##_screen, mixture); \
+    if (is_codebook(mixture)) screen_codebook(mixture, &name##_screen); \
+    Block name = {mixture, terms, ROUND_UP(terms, LANES), name##_rows, name##_columns, name##_values, \
+                  name##_screen, name##_pairs, .nearest = {0}}
+
+static void fit_block(Block *block, const float *frames, ptrdiff_t count) {
+    const Mixture *mixture = block->mixture;
+    Lanes best, norms;
+    lift(mixture, frames, count, block->terms, block->width, block->rows);
+    to_columns(block->rows, mixture->terms, block->width, block->columns);
     if (is_codebook(mixture)) {
-        tile(mixture->weights, mixture->components, mixture->terms, mixture->terms, columns, NULL, NULL, best, nearest);
-        EACH_VECTOR(v) {
-            vec norm = {0};
-            for (int k = 1; k < mixture->terms; k++) norm += columns[k][v] * columns[k][v];
-            fit[v] = -vmax(norm - 2 * best[v], splat(0));
-        }
+        Pairs *products = (Pairs *)block->values;
+        round_frames(&block->screen, block->columns, block->pairs, norms);
+        find_nearest(&block->screen, block->pairs, block->rows, block->width, count, products, block->nearest, best);
+        EACH_VECTOR(v) block->fit[v] = -vmax(norms[v] - 2 * best[v], splat(0));
     } else {
-        mixture_values(mixture, columns, values, best);
-        sum_powers(values, mixture->components, best, values, total);
-        EACH_VECTOR(v) fit[v] = (best[v] + vlog2(total[v])) * (float)LN2;
+        mixture_values(mixture, block->columns, block->values, best);
+        sum_powers(block->values, mixture->components, best, block->values, block->total);
+        EACH_VECTOR(v) block->fit[v] = (best[v] + vlog2(block->total[v])) * (float)LN2;
     }
 }
 
 static int frame_fits(const Mixture *mixture, const float *frames, ptrdiff_t count, float *fits, int32_t *nearest) {
-    int width = ROUND_UP(mixture->terms, LANES);
-    SCRATCH(float, rows, BLOCK * width);
-    SCRATCH(Lanes, columns, width);
-    SCRATCH(Lanes, values, mixture->components);
+    NEW_BLOCK(block, mixture, mixture->terms);
     for (ptrdiff_t t = 0; t < count; t += BLOCK) {
-        Lanes total, fit;
-        ivec winner[BLOCK_VECTORS] = {0};
-        lift(mixture, frames + t * mixture->dims, count - t, mixture->terms, width, rows);
-        to_columns(rows, mixture->terms, width, columns);
-        block_fits(mixture, columns, values, total, winner, fit);
-        memcpy(fits + t, fit, sizeof(float) * MIN(BLOCK, count - t));
-        memcpy(nearest + t, winner, sizeof(int32_t) * MIN(BLOCK, count - t));
+        fit_block(&block, frames + t * mixture->dims, count - t);
+        memcpy(fits + t, block.fit, sizeof(float) * MIN(BLOCK, count - t));
+        memcpy(nearest + t, block.nearest, sizeof(int32_t) * MIN(BLOCK, count - t));
     }
     return 0;
 }
@@ -53,10 +69,12 @@ INLINE void add_chosen(int vectors, int components, const uint64_t *chosen, Lane
 }
 
 /* Most posteriors are tiny, so only those above the threshold are added. */
-static void add_posteriors(int components, Lanes *values, const Lanes total, float threshold, uint64_t *chosen,
-                           const float *rows, int width, float *sums, int sum_width) {
+static void add_posteriors(Block *block, float threshold, uint64_t *chosen, float *sums, int sum_width) {
+    int components = block->mixture->components, width = block->width;
+    const float *rows = block->rows;
+    Lanes *values = block->values;
     Lanes scale;
-    EACH_VECTOR(v) scale[v] = 1 / total[v];
+    EACH_VECTOR(v) scale[v] = 1 / block->total[v];
     for (int c = 0; c < components; c++) {
         uint64_t bits = 0;
         EACH_VECTOR(v) {
@@ -74,14 +92,18 @@ static void add_posteriors(int components, Lanes *values, const Lanes total, flo
         }
 }
 
+static void add_cells(const Block *block, float *sums, int sum_width) {
+    for (int t = 0; t < BLOCK; t++) {
+        float *sum = sums + (size_t)block->nearest[t] * sum_width;
+        for (int k = 0; k < sum_width; k += LANES) *(vec *)(sum + k) += load(block->rows + t * block->width + k);
+    }
+}
+
 static int statistics(const Mixture *mixture, const float *frames, ptrdiff_t count, float threshold, Statistics *out) {
     int components = mixture->components, dims = mixture->dims;
     int sum_terms = 1 + (out->squares ? 2 : 1) * dims, sum_width = ROUND_UP(sum_terms, LANES);
-    int terms = MAX(sum_terms, mixture->terms), width = ROUND_UP(terms, LANES);
     size_t cells = (size_t)components * sum_width;
-    SCRATCH(float, rows, BLOCK * width);
-    SCRATCH(Lanes, columns, width);
-    SCRATCH(Lanes, values, components);
+    NEW_BLOCK(block, mixture, MAX(sum_terms, mixture->terms));
     SCRATCH(uint64_t, chosen, components);
     SCRATCH(float, sums, cells);
     SCRATCH(double, totals, cells);
@@ -90,19 +112,12 @@ static int statistics(const Mixture *mixture, const float *frames, ptrdiff_t cou
     for (ptrdiff_t start = 0; start < count; start += FLUSH_FRAMES) {
         memset(sums, 0, sizeof(float) * cells);
         for (ptrdiff_t t = start; t < MIN(count, start + FLUSH_FRAMES); t += BLOCK) {
-            Lanes total, fit;
-            ivec nearest[BLOCK_VECTORS];
-            lift(mixture, frames + t * dims, count - t, terms, width, rows);
-            to_columns(rows, mixture->terms, width, columns);
-            block_fits(mixture, columns, values, total, nearest, fit);
-            out->fit += block_sum(fit, count - t);
-            if (!is_codebook(mixture))
-                add_posteriors(components, values, total, threshold, chosen, rows, width, sums, sum_width);
+            fit_block(&block, frames + t * dims, count - t);
+            out->fit += block_sum(block.fit, count - t);
+            if (is_codebook(mixture))
+                add_cells(&block, sums, sum_width);
             else
-                for (int i = 0; i < BLOCK; i++) {
-                    float *sum = sums + (size_t)nearest[i / LANES][i % LANES] * sum_width;
-                    for (int k = 0; k < sum_width; k += LANES) *(vec *)(sum + k) += load(rows + i * width + k);
-                }
+                add_posteriors(&block, threshold, chosen, sums, sum_width);
         }
         for (size_t i = 0; i < cells; i++) totals[i] += sums[i];
     }

@@ -43,14 +43,10 @@ static void to_columns(const float *rows, int terms, int width, Lanes *columns) 
         }
 }
 
-/* value[c] = weights[c] . columns, plus base[c] if given; `best` is their maximum.
- * Callers pass NULL for the `values` or the `winner` that they do not need, and inlining removes that code. */
+/* values[c] = weights[c] . columns, plus base[c] if given; `best` is their maximum. */
 INLINE void tile(const float *weights, int components, int terms, int stride, Lanes *columns, Lanes *base,
-                 Lanes *values, Lanes best, ivec *winner) {
-    EACH_VECTOR(v) {
-        best[v] = splat(-INFINITY);
-        if (winner) winner[v] = (ivec){0};
-    }
+                 Lanes *values, Lanes best) {
+    EACH_VECTOR(v) best[v] = splat(-INFINITY);
     for (int first = 0; first < components; first += TILE_ROWS) {
         const float *row[TILE_ROWS];
         int component[TILE_ROWS];
@@ -66,15 +62,11 @@ INLINE void tile(const float *weights, int components, int terms, int stride, La
                 EACH_VECTOR(v) sum[r][v] += row[r][k] * columns[k][v];
         EACH_VECTOR(v) {
             vec most = best[v];
-            ivec which = {0};
-            if (winner) which = winner[v];
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-                if (values) values[component[r]][v] = sum[r][v];
-                if (winner) which = mark_above(sum[r][v], most, component[r], which);
+                values[component[r]][v] = sum[r][v];
                 most = vmax(sum[r][v], most);
             }
             best[v] = most;
-            if (winner) winner[v] = which;
         }
     }
 }
@@ -82,7 +74,7 @@ INLINE void tile(const float *weights, int components, int terms, int stride, La
 INLINE int is_codebook(const Mixture *mixture) { return mixture->terms == 1 + mixture->dims; }
 
 static void mixture_values(const Mixture *mixture, Lanes *columns, Lanes *values, Lanes best) {
-    tile(mixture->weights, mixture->components, mixture->terms, mixture->terms, columns, NULL, values, best, NULL);
+    tile(mixture->weights, mixture->components, mixture->terms, mixture->terms, columns, NULL, values, best);
 }
 
 /* total = the sum over components of 2^(value - best). With `powers`, each term is kept there. */

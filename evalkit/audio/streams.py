@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._lookup import lookup
+from evalkit import _g711
 from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, read_header
 from evalkit.audio.source import Source
 from evalkit.errors import import_extra
@@ -48,24 +48,11 @@ class Stream(NamedTuple):
         return self._replace(length=len(whole), read_span=lambda start, stop: whole[start:stop].copy(), read_all=None)
 
 
-def _g711_tables() -> dict[str, Samples]:
-    """ITU-T G.711: a sign, a 3-bit segment and a 4-bit step, with all (mu-law) or even (A-law) bits flipped."""
-    mu, a = np.arange(256) ^ 0xFF, np.arange(256) ^ 0x55
-    mu_size = ((((mu & 15) << 3) + 132) << (mu >> 4 & 7)) - 132
-    segment, step = a >> 4 & 7, ((a & 15) << 4) + 8
-    a_size = np.where(segment > 0, (step + 256) << segment >> 1, step)
-    values = {"ulaw": np.where(mu & 128, -mu_size, mu_size), "alaw": np.where(a & 128, a_size, -a_size)}
-    return {coding: (table / 32768).astype(np.float32) for coding, table in values.items()}
-
-
-_G711 = _g711_tables()
-
-
 def to_samples(channel: NDArray[Any], coding: str) -> Samples:
     """One column of a block to contiguous samples in [-1, 1]."""
-    if coding in _G711:
+    if coding in ("ulaw", "alaw"):
         samples = np.empty(len(channel), np.float32)
-        lookup(channel, _G711[coding], samples)
+        _g711.expand(np.ascontiguousarray(channel), coding == "alaw", samples)
         return samples
     if coding in PLAIN_CODINGS:
         return np.multiply(channel, np.float32(1 / 32768), dtype=np.float32)

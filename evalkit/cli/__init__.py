@@ -4,7 +4,9 @@ Command modules import the rest of evalkit inside their functions, so that `--he
 """
 
 import errno
+import gc
 import logging
+import os
 import sys
 
 import typer
@@ -41,6 +43,9 @@ logging.getLogger("evalkit").addHandler(_StandardError(logging.WARNING))
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit status: 0 done, 2 the input is wrong, 130 interrupted, 1 anything else."""
+    # Start-up is mostly imports. Idle BLAS threads, and collections that find no garbage, would slow them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)
     try:
         app(arguments, prog_name="evalkit")
     except (InputError, PluginError) as error:

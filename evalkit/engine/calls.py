@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.components import Array, Arrays, Batch, Component, Evidence, Fuser
+from evalkit.components import Array, Arrays, Batch, Component, Evidence, Fuser, Trainable
 from evalkit.engine.cache import LostEntry
 from evalkit.errors import InputError, PluginError, first_few
 
@@ -49,7 +49,7 @@ def _file_of(module: str) -> str | None:
 
 
 def _thread_safe(component: Component) -> bool:
-    upstream = getattr(component, "_upstream", {}).values()
+    upstream = component._upstream.values() if isinstance(component, Trainable) else ()
     return component.thread_safe and all(_thread_safe(other) for other in upstream if other is not None)
 
 

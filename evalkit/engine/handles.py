@@ -5,10 +5,9 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from evalkit.components import Arrays, Batch, Trainable
 from evalkit.engine.cache import Entry
+from evalkit.kernels.checks import aligned_zeros
 
 V = TypeVar("V")
 T = TypeVar("T", bound=Trainable)
@@ -60,7 +59,7 @@ def load_rows(batches: Sequence[Batch]) -> Arrays:
     for batch in batches:
         for name, array in (batch.read_arrays() if batch.read_arrays else {}).items():
             if name not in joined:
-                joined[name] = np.empty((rows, *array.shape[1:]), array.dtype)
+                joined[name] = aligned_zeros((rows, *array.shape[1:]), array.dtype)
             joined[name][start : start + len(batch)] = array
         start += len(batch)
     for array in joined.values():

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -42,7 +42,7 @@ class PackWriter:
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, key: bytes, frames: Frames, sample_rate: int) -> None:
-        data = frames.reshape(-1).view(np.uint8).data
+        data = _bytes(frames)
         self._rows.append((key, 0, self._file.tell(), *frames.shape, sample_rate, xxhash.xxh3_64_intdigest(data)))
         self._file.write(data)
 
@@ -82,26 +82,34 @@ def _read_index(path: Path) -> Array:
 
 def keep_usable(folder: Path, index: Array, verify: bool) -> Array:
     """Mark the rows' packs as in use, and leave out the rows of those that are gone or, with `verify`, damaged."""
-    for row in index if verify else ():
+    for row in index.tolist() if verify else ():
         with suppress(LostEntry):
             read_frames(folder, row)
     present = [pack for pack in np.unique(index["pack"]) if touch(pack_path(folder, int(pack)))]
     return index[np.isin(index["pack"], np.array(present, np.uint64))]
 
 
-def read_frames(folder: Path, row: np.void) -> Frames:
-    _, pack, offset, count, dims, _, checksum = row.item()
-    path, frames = pack_path(folder, pack), np.empty((count, dims), np.float32)
-    data = frames.reshape(-1).view(np.uint8).data
+def read_frames(folder: Path, row: tuple[Any, ...]) -> Frames:
+    """From an index row as a tuple. Plain system calls, since this runs for every recording in every pass."""
+    _, pack, offset, count, dims, _, checksum = row
+    frames = np.empty((count, dims), np.float32)
     try:
-        with path.open("rb") as file:
-            file.seek(offset)
-            whole = file.readinto(data) == frames.nbytes
+        descriptor = os.open(f"{folder}/{pack:016x}{SUFFIX}", os.O_RDONLY)
     except FileNotFoundError:
-        raise LostEntry(path) from None
-    if not whole or xxhash.xxh3_64_intdigest(data) != checksum:
-        raise discard(path)
+        raise LostEntry(pack_path(folder, pack)) from None
+    try:
+        done = 0
+        while done < frames.nbytes and (size := os.preadv(descriptor, [_bytes(frames)[done:]], offset + done)):
+            done += size
+    finally:
+        os.close(descriptor)
+    if done < frames.nbytes or xxhash.xxh3_64_intdigest(_bytes(frames)) != checksum:
+        raise discard(pack_path(folder, pack))
     return frames
+
+
+def _bytes(frames: Frames) -> memoryview:
+    return frames.data.cast("B") if frames.size else memoryview(b"")
 
 
 @dataclass(frozen=True)
@@ -115,9 +123,7 @@ class ExampleReader:
 
     def __call__(self, example: int) -> Frames:
         stop_if_cancelled()
-        pieces = [
-            read_frames(self.folders[part["copy"]], part["index"])[part["first"] : part["first"] + part["count"]]
-            for part in self.parts[self.starts[example] : self.starts[example + 1]]
-        ]
+        parts = self.parts[self.starts[example] : self.starts[example + 1]].tolist()
+        pieces = [read_frames(self.folders[copy], index)[first:][:count] for index, _, copy, first, count, *_ in parts]
         with calling(self.extractor):
             return np.ascontiguousarray(self.extractor.join(pieces), np.float32)

@@ -1,5 +1,6 @@
-"""Argument checks that the kernels' wrappers share."""
+"""Arrays as the kernels need them."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,4 +15,13 @@ def checked(values: ArrayLike, name: str, shape: tuple[int | None, ...], dtype: 
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
         wanted = ", ".join("any" if size is None else str(size) for size in shape)
         raise ValueError(f"{name} must have shape ({wanted}), not {array.shape}")
-    return np.require(array, dtype, ["C", "A"])
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Starts on a cache line. NumPy's own arrays need not, and then every vector load takes two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    return memory[start : start + size].view(dtype).reshape(shape)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit import _kernels
-from evalkit.kernels.checks import checked
+from evalkit.kernels.checks import aligned_zeros, checked
 
 Floats = NDArray[np.float32]
 LOG2_E = 1 / math.log(2)  # the kernels work in base 2, where an exponential is cheapest
@@ -69,7 +69,7 @@ class _Mixture:
         return packed
 
     def _blank(self, models: int, terms: int) -> Floats:
-        return np.zeros((models, self.components, _padded(terms)), np.float32)
+        return aligned_zeros((models, self.components, _padded(terms)))
 
     def _score(self, frames: ArrayLike, speakers: ArrayLike, rows: ArrayLike | None, top: int) -> NDArray[np.float64]:
         frames = self._frames(frames)

@@ -12,11 +12,12 @@ from evalkit.errors import InputError
 
 SWEEP_FRAMES = 16_384  # short recordings are joined up to this, since each kernel call has a fixed cost
 START_FRAMES_PER_COMPONENT = 16
+PLENTY_OF_RECORDINGS = 1_000
 SPLIT_DEVIATIONS = 0.2
 
 
 class Clustering(Ubm):
-    """Its state has "weights", "means" and "variances" (components, dims), "global_variance" and "frames"."""
+    """Its state has "weights", "means" and "variances" (components, dims), and facts of the background."""
 
     components: int = Field(512, ge=1, le=limits.COMPONENTS)
     """Number of components."""
@@ -46,6 +47,7 @@ class Clustering(Ubm):
             "variances": np.tile(variance, (self.components, 1)),
             "global_variance": variance,
             "frames": np.array(data.lengths.sum()),
+            "recordings": np.array(len(data)),
         }
 
     @property
@@ -66,7 +68,7 @@ class Clustering(Ubm):
             "squares": np.zeros(shape),
             "fit": np.zeros(()),
         }
-        for frames in _swept_frames(batch, self._stride(step), step.iteration):
+        for frames in _swept_frames(batch, self._stride(step), int(self.state["recordings"]), step.iteration):
             for name, values in kernel.statistics(frames, squares=True)._asdict().items():
                 totals[name] += values
         return totals
@@ -90,11 +92,17 @@ class Clustering(Ubm):
         return {**self.state, "weights": counts / counts.sum(), "means": means, "variances": variances, "fit": fit}
 
 
-def _swept_frames(batch: Batch, stride: int, phase: int) -> Iterator[Frames]:
-    """Every `stride`-th frame of the batch, in pieces of a convenient size."""
+def _swept_frames(batch: Batch, stride: int, recordings: int, phase: int) -> Iterator[Frames]:
+    """About one in `stride` of the batch's frames, in pieces of a convenient size.
+
+    Of a corpus with plenty of recordings, some are passed over unread.
+    """
+    skip = max(1, min(stride, recordings // PLENTY_OF_RECORDINGS))
+    stride //= skip
     pending: list[Frames] = []
     held = 0
-    for frames in batch.each_frames():
+    for example in range(phase % min(skip, len(batch)), len(batch), skip):
+        frames = batch.frames(example)
         pending.append(frames[phase % stride :: stride])
         phase -= len(frames)
         held += len(pending[-1])

@@ -108,6 +108,18 @@ def test_codebook(components, dims, count):
     assert_allclose(codebook.distortion_gain(frames, codebook.pack_speakers(offsets)), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("dims", [1, 8, 37])
+def test_centroids_too_alike_for_16_bits_are_still_told_apart(dims):
+    """Twins a ten-thousandth apart, and one far centroid that takes most of the integers' range."""
+    rng = np.random.default_rng(dims)
+    centroids = rng.normal(size=(40, dims))
+    centroids = np.concatenate([centroids, centroids + 1e-4 * rng.normal(size=(40, dims)), np.full((1, dims), 30)])
+    frames = rng.normal(size=(500, dims)).astype(np.float32)
+    distances = oracles.squared_distances(frames, centroids)
+    nearest, _ = kernels.Codebook(centroids).nearest(frames)
+    assert_allclose(distances[np.arange(500), nearest], distances.min(axis=1), rtol=1e-6, atol=1e-6)
+
+
 @pytest.mark.parametrize("top", [None, 5])
 def test_features_with_a_mean_of_ten_thousand_stay_accurate(top):
     ubm, frames, offsets = problem(8, 12, 100, shift=10_000)
