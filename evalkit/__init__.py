@@ -37,6 +37,7 @@ _MODULES = {
     "saved.exporting": ("export",),
     "saved.verifier": ("Speaker", "Verifier"),
 }
+__all__ = sorted(name for names in _MODULES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
@@ -47,4 +48,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(name for names in _MODULES.values() for name in names)
+    return __all__

@@ -49,6 +49,7 @@ class _Table(Options):
     normalizer: Spec | None = None
     fuser: Spec | None = None
     parts: list[Spec] = Field(default_factory=list)
+    shared: dict[str, Any] = Field(default_factory=dict)
     partition: bool = True
     background: Background = Field(default_factory=Background)
     when: dict[str, dict[str, Any]] = Field(default_factory=dict)
@@ -169,15 +170,18 @@ class SystemFile:
 
     def _chains(self, tags: Collection[str], settings: Settings, inside: tuple[str, ...]) -> Iterator[Chain]:
         table = self._table(tags, settings)
+        if table.shared and not any(isinstance(part, dict) for part in table.parts):
+            raise InputError(f"{self.where}: `shared` is for `parts` that are tables, and there are none.")
         if not table.parts:
             yield self._chain(table, settings)
             return
         if self.where in inside:
             raise InputError(f"{self.where}: the system is a part of itself.")
-        if extra := table.model_fields_set - {"name", "description", "demo", "parts", "fuser", "when"}:
+        if extra := table.model_fields_set - {"name", "description", "demo", "parts", "shared", "fuser", "when"}:
             raise InputError(f"{self.where}: a fused system has `parts` and a `fuser`; move `{min(extra)}` to a part.")
         for number, part in enumerate(table.parts, 1):
-            file = SystemFile.load(part, self.folder, f"{self.name} part {number}")
+            source = part if isinstance(part, str) else _changed(table.shared, part)
+            file = SystemFile.load(source, self.folder, f"{self.name} part {number}")
             yield from file._chains(tags, settings, (*inside, self.where))
 
     def _chain(self, table: _Table, settings: Settings) -> Chain:

@@ -85,6 +85,14 @@ def test_parts_are_found_beside_the_file_flattened_and_never_circular(tmp_path):
         SystemFile.load(tmp_path / "outer.toml").configure()
 
 
+def test_inline_parts_go_over_what_they_share():
+    parts = ["vq-ubm", {"name": "a"}, {"name": "b", "ubm": {"components": 2}}]
+    chains = (
+        SystemFile.load({"shared": GMM | {"ubm": {"use": "gmm", "iterations": 3}}, "parts": parts}).configure().chains
+    )
+    assert [(part.ubm.components, part.ubm.iterations) for part in chains] == [(512, 20), (512, 3), (2, 3)]
+
+
 def test_paths_start_at_the_file_or_for_a_setting_at_the_working_directory(tmp_path, monkeypatch):
     (tmp_path / "systems").mkdir()
     file = tmp_path / "systems" / "stored.toml"

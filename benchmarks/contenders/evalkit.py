@@ -9,7 +9,7 @@ import numpy as np
 from evalkit import Batch, Dataset, component, read_audio
 from evalkit.components import Arrays, Pass, Roc
 from evalkit.cost import Cost
-from evalkit.engine.examples import PART, Examples
+from evalkit.engine.examples import FEWER_PIECES, PART, Examples
 from evalkit.engine.executor import Threads, single_threaded_blas
 from evalkit.engine.handles import Handle, load_rows
 from evalkit.engine.steps import run_pass
@@ -24,7 +24,7 @@ def _splits(count: int, frames: int, speakers: Array | None = None) -> list[slic
     """The engine's batches for this many examples."""
     parts = np.zeros(count, PART)
     parts["row"], parts["count"], parts["speaker"] = np.arange(count), frames, 0 if speakers is None else speakers
-    batches = Examples.singles(parts).batches(whole_speakers=speakers is not None)
+    batches = Examples.singles(parts).batches(*((False,) if speakers is None else (True, FEWER_PIECES)))
     return [slice(batch.parts["row"][0], batch.parts["row"][-1] + 1) for batch in batches]
 
 

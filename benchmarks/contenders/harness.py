@@ -22,7 +22,7 @@ Array = NDArray[Any]
 Answers = Mapping[str, Any]
 
 CORES = 2
-REPEATS, REPEAT_UNDER_SECONDS = 3, 2.5
+REPEATS, REPEAT_UNDER_SECONDS = 3, 4
 CHECKED = 2  # files or models whose frames or means are compared
 RATE, FRAME, HOP, FFT, FILTERS, CEPSTRA = 8000, 240, 120, 256, 27, 12
 LOUDEST_DB, VAD_RANGE_DB = -20, 30

@@ -15,6 +15,7 @@ from evalkit.components.modelling import (
     VectorBackend,
     stack,
 )
+from evalkit.components.parallel import in_parallel
 from evalkit.components.reading import Reader
 from evalkit.components.roc import Roc
 
@@ -44,6 +45,7 @@ __all__ = [
     "Ubm",
     "VectorBackend",
     "hookimpl",
+    "in_parallel",
     "stack",
     "train",
 ]

@@ -116,11 +116,12 @@ def add_up(parts: Iterable[Arrays]) -> Arrays:
     """Sum in float64 and in the given order, so that the result does not depend on who computed what."""
     totals: Arrays = {}
     for part in parts:
-        for name, values in part.items():
+        for name in part:
             if name in totals:
-                totals[name] += values
+                totals[name] += part[name]
             else:
-                totals[name] = np.array(values, np.float64)
+                totals[name] = np.array(part[name], np.float64)
+        del part  # it may be large, and the next takes a while
     return totals
 
 

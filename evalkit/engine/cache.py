@@ -52,7 +52,7 @@ def scratch_file(folder: Path) -> Iterator[BinaryIO]:
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{uuid.uuid4().hex}.partial{SUFFIX}"
     try:
-        with path.open("wb") as file:
+        with path.open("wb", buffering=256_000) as file:
             yield file
     except OSError as error:
         error.filename = error.filename or str(folder)

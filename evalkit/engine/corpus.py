@@ -76,7 +76,7 @@ class Corpus:
     def frames_per_second(self) -> float | None:
         return None if self.chain.features is None else self.chain.features.frames_per_second
 
-    def training(self, need: Need, condition: Condition, partition: str | None) -> list[Chunk]:
+    def training(self, need: Need, condition: Condition, partition: str | None, pieces: int) -> list[Chunk]:
         protocol = self.labels.protocol
         rows = rows_for(protocol, condition, need.role)
         rows = rows if partition is None else rows[self.labels.partitions[rows] == partition]
@@ -96,7 +96,7 @@ class Corpus:
         if not len(examples):
             speech = f"over {need.min_seconds:g} s of speech" if need.min_seconds else "speech"
             raise InputError(f"{where} has no recording with {speech} for the role '{need.role}'.")
-        return [self._chunk(part, self.labels.speaker_codes[part.speakers]) for part in examples.batches(True)]
+        return [self._chunk(part, self.labels.speaker_codes[part.speakers]) for part in examples.batches(True, pieces)]
 
     def enrolments(self, condition: Condition) -> Examples:
         examples = Examples(self._parts(condition.enroll_rows), condition.enroll_starts)

@@ -27,7 +27,9 @@ PART = np.dtype(
 BATCH_EXAMPLES = 256
 BATCH_FRAMES = 1_000_000
 SMALLEST_BATCH_FRAMES = 4_096
-BATCHES = 8  # a small set is still split so, to keep several workers busy
+# A small set is still split, to keep several workers busy. Models on statistics or vectors get fewer pieces, since
+# each batch gives them an accumulator of up to hundreds of megabytes.
+PIECES, FEWER_PIECES = 8, 4
 WHOLE_SPEAKER_EXAMPLES = 1_024
 
 
@@ -62,9 +64,9 @@ class Examples:
         spoken = self.parts["count"] > 0
         return Examples(self.parts[spoken], np.concatenate([[0], np.cumsum(spoken)])[self.starts])
 
-    def batches(self, whole_speakers: bool) -> Iterator["Examples"]:
+    def batches(self, whole_speakers: bool, pieces: int = PIECES) -> Iterator["Examples"]:
         reach = np.concatenate([[0], np.cumsum(self.lengths)])
-        target = np.clip(reach[-1] / BATCHES, SMALLEST_BATCH_FRAMES, BATCH_FRAMES)
+        target = np.clip(reach[-1] / pieces, SMALLEST_BATCH_FRAMES, BATCH_FRAMES)
         speakers, start = self.speakers, 0
         while start < len(self):
             end = min(int(np.searchsorted(reach, reach[start] + target)), start + BATCH_EXAMPLES, len(self))

@@ -10,6 +10,8 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from evalkit.components.parallel import lending
+
 R = TypeVar("R")
 Advance = Callable[[], None]
 Progress = Callable[[str, int], AbstractContextManager[Advance]]
@@ -75,18 +77,19 @@ class Executor:
     def map(self, label: str, tasks: Sequence[Callable[[], R]]) -> Iterator[R]:
         if tasks:
             with self.progress(label, len(tasks)) as advance:
-                yield from self.in_order(tasks, advance, ahead=64)
+                yield from self.in_order(tasks, advance, ahead=64 * self.slots)
 
-    def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int = 2) -> Iterator[R]:
-        """At most `ahead` results for each slot wait to be taken, which bounds memory."""
+    def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int = 1) -> Iterator[R]:
+        """Only `ahead` tasks more than the slots are under way or wait to be taken, which bounds memory."""
         waiting, futures = deque(tasks), deque[Any]()
         try:
             while waiting or futures:
-                room = ahead * self.slots - len(futures)
+                room = ahead + self.slots - len(futures)
                 futures.extend(self.submit(waiting.popleft()) for _ in range(min(room, len(waiting))))
                 result = futures.popleft().result()
                 advance()
                 yield result
+                del result  # it may be large, and the next takes a while
         finally:
             for future in futures:
                 future.cancel()
@@ -105,6 +108,12 @@ class Threads(Executor):
     def submit(self, task: Callable[[], Any]) -> Any:
         return self._pool.submit(task)
 
+    def __enter__(self) -> Self:
+        self._lending = lending(self._pool.map)
+        self._lending.__enter__()
+        return self
+
     def __exit__(self, *error: object) -> None:
+        self._lending.__exit__(None, None, None)
         self._cancelled.set()
         self._pool.shutdown(cancel_futures=True)

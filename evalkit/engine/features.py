@@ -1,6 +1,8 @@
 """The feature step: decodes each file once, for every front end of the run that still lacks its frames."""
 
 import shlex
+import threading
+import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -27,6 +29,12 @@ TASK_BYTES = 64_000_000
 TASK_FILES = 2_000
 TASKS_PER_SLOT = 16
 NAMED_PROBLEMS = 50
+
+# Very short recordings are mostly the interpreter's work. Threads that hand the GIL back and forth over them are
+# slower than one thread, so a task that finds its first files that light goes on alone.
+PROBED_FILES = 32
+LIGHT_SECONDS = 250e-6
+_LIGHT_WORK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -145,7 +153,10 @@ def _extract(views: Sequence[View], files: Sequence[Sequence[_Job]]) -> tuple[di
     with ExitStack() as stack:
         used = sorted({number for jobs in files for job in jobs for number in job.views})
         writers = {number: PackWriter(stack.enter_context(scratch_file(views[number].folder))) for number in used}
-        for jobs in files:
+        started = time.thread_time()
+        for done, jobs in enumerate(files):
+            if done == PROBED_FILES and time.thread_time() - started < LIGHT_SECONDS * sum(map(len, files[:done])):
+                stack.enter_context(_LIGHT_WORK)
             sounds = None
             for place, job in enumerate(jobs):
                 stop_if_cancelled()

@@ -38,13 +38,13 @@ def pack_path(folder: Path, pack: int) -> Path:
 
 class PackWriter:
     def __init__(self, file: BinaryIO) -> None:
-        self._file = file
+        self._file, self._offset = file, 0
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, key: bytes, frames: Frames, sample_rate: int) -> None:
         data = _bytes(frames)
-        self._rows.append((key, 0, self._file.tell(), *frames.shape, sample_rate, xxhash.xxh3_64_intdigest(data)))
-        self._file.write(data)
+        self._rows.append((key, 0, self._offset, *frames.shape, sample_rate, xxhash.xxh3_64_intdigest(data)))
+        self._offset += self._file.write(data)
 
     def finish(self) -> Array:
         """Publish the pack, under a name that its content decides. Returns its index."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from evalkit.components import Arrays, Backend, Batch, Scorer, Trainable, Transform, Ubm, stack
 from evalkit.engine.corpus import Chunk, Corpus
+from evalkit.engine.examples import FEWER_PIECES, PIECES
 from evalkit.engine.handles import Handle
 from evalkit.engine.steps import Compute, Steps
 from evalkit.errors import InputError
@@ -97,9 +98,9 @@ class Pipeline:
         ]
 
     def _data(self, component: Trainable, prepare: Callable[[Chunks], Chunks]) -> dict[str, Chunks]:
-        data = {}
+        data, pieces = {}, PIECES if isinstance(component, Ubm) else FEWER_PIECES
         for need in component.needs():
-            chunks = self._corpus.training(need, self._condition, self._partition)
+            chunks = self._corpus.training(need, self._condition, self._partition, pieces)
             self.resolved[f"{need.role} examples"] = sum(len(chunk.batch) for chunk in chunks)
             data[need.role] = prepare(chunks)
         return data

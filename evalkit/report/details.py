@@ -1,6 +1,6 @@
 """What lies behind the figures: weights, values that the data decided, options and provenance."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -36,17 +36,17 @@ def decided(rows: Sequence[Row]) -> list[Listing]:
         common[system] = [phrase for phrase in _resolved(own[0]) if phrase in everywhere]
 
     def varying(row: Row) -> str:
-        return "; ".join(phrase for phrase in _resolved(row) if phrase not in common[row.system])
+        return _joined(phrase for phrase in _resolved(row) if phrase not in common[row.system])
 
     listings = [
-        Listing("Decided by the data", _per_system(rows, lambda row: "; ".join(common[row.system]))),
+        Listing("Decided by the data", _per_system(rows, lambda row: _joined(common[row.system]))),
         Listing("Decided per condition or sweep point", _per_system(rows, varying), minor=True),
     ]
     return [listing for listing in listings if listing.entries]
 
 
 def training_sizes(rows: Sequence[Row]) -> Listing:
-    return Listing("Training data", _per_system(rows, lambda row: "; ".join(_resolved(row, training_sizes=True))))
+    return Listing("Training data", _per_system(rows, lambda row: _joined(_resolved(row, training_sizes=True))))
 
 
 def options(rows: Sequence[Row]) -> Listing:
@@ -113,11 +113,18 @@ def _resolved(row: Row, training_sizes: bool = False) -> list[str]:
     keys = (key for values in row.resolved.values() for key in values)
     for key in dict.fromkeys(key for key in keys if _is_training_size(key) == training_sizes):
         values = {partition: _short(own[key]) for partition, own in row.resolved.items() if key in own}
-        if len(values) == len(row.resolved) and len(set(values.values())) == 1:
+        everywhere = values.keys() == {"all"} or values.keys() == row.resolved.keys() - {"all"}
+        if everywhere and len(set(values.values())) == 1:
             phrases.append(f"{key} {next(iter(values.values()))}")
         else:
             phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
     return phrases
+
+
+def _joined(phrases: Iterable[str]) -> str:
+    """A fused system's phrases start with their part, which is said once: 'jfa: a 1; b 2. svm: c 3'."""
+    parts = grouped((phrase.rpartition(": ") for phrase in phrases), lambda split: split[0] + split[1])
+    return ". ".join(part + "; ".join(split[2] for split in own) for part, own in parts.items())
 
 
 def _is_training_size(key: str) -> bool:

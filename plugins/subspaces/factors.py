@@ -10,11 +10,12 @@ from functools import cached_property
 
 import numpy as np
 
-from evalkit.components import Array, Arrays, Batch
+from evalkit.components import Array, Arrays, Batch, in_parallel
 from evalkit.kernels import packed
 
 BLOCK = 256
 """Examples whose posterior precisions are in memory at once."""
+COMPONENTS_AT_ONCE = 32
 DAMPING = 1e-5
 """The pull towards the old loadings in an update, relative to the data's. It keeps float32 Cholesky safe."""
 
@@ -68,17 +69,21 @@ class Subspace:
 
     def updated(self, totals: Arrays) -> Array:
         """The loadings after the M step, T_c = (sum f_c E[w]') (sum n_c E[w w'])^-1, and minimum divergence."""
-        diagonal = packed.diagonal(self.rank)
-        weighted = totals["weighted_moments"].astype(np.float32)
-        # A component that saw no frames keeps its loadings, and the objective still cannot fall.
-        damping = DAMPING * (weighted[:, diagonal].mean(axis=1, keepdims=True) + DAMPING)
-        weighted[:, diagonal] += damping
-        loadings = totals["products"].astype(np.float32).reshape(self.loadings.shape)
-        loadings += damping[:, :, None] * self.loadings
-        packed.solve(weighted, loadings)
+        diagonal, products = packed.diagonal(self.rank), totals["products"].reshape(self.loadings.shape)
         # Minimum divergence: fit the factors' prior covariance too, then fold it into the loadings.
-        root = np.linalg.cholesky(packed.unpack(totals["moments"], self.rank) / totals["examples"])
-        return (loadings.reshape(-1, self.rank) @ root.astype(np.float32)).reshape(loadings.shape)
+        root = np.linalg.cholesky(packed.unpack(totals["moments"], self.rank) / totals["examples"]).astype(np.float32)
+
+        def solve(first: int) -> Array:
+            some = slice(first, first + COMPONENTS_AT_ONCE)
+            weighted = totals["weighted_moments"][some].astype(np.float32)
+            # A component that saw no frames keeps its loadings, and the objective still cannot fall.
+            damping = DAMPING * (weighted[:, diagonal].mean(axis=1, keepdims=True) + DAMPING)
+            weighted[:, diagonal] += damping
+            loadings = products[some].astype(np.float32) + damping[:, :, None] * self.loadings[some]
+            packed.solve(weighted, loadings)
+            return (loadings.reshape(-1, self.rank) @ root).reshape(loadings.shape)
+
+        return np.concatenate(in_parallel(solve, range(0, len(products), COMPONENTS_AT_ONCE)))
 
     def _posterior(self, block: Statistics) -> tuple[Array, Array, Array]:
         """Means, T' f, and the precisions' packed Cholesky factors."""

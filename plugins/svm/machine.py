@@ -11,7 +11,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import PositiveFloat
 
-from evalkit.components import Array, Arrays, Batch, Dataset, Scorer
+from evalkit.components import Array, Arrays, Batch, Dataset, Scorer, in_parallel
 from evalkit.errors import InputError, first_few
 from evalkit.kernels import searches
 
@@ -40,9 +40,14 @@ class Svm(OnImpostors, Scorer):
     def fit(self, data: Dataset) -> Arrays:
         # Distances do not depend on the origin, and float32 kernels are most accurate about the centre.
         impostors = data.vectors()
-        centre = impostors.mean(axis=0, dtype=np.float64).astype(np.float32)
-        impostors -= centre
-        return {"centre": centre, "impostors": impostors, "kernel": impostors @ impostors.T, "speakers": data.speakers}
+
+        def centred_kernel(columns: Array) -> tuple[Array, Array]:
+            columns -= (centre := columns.mean(axis=0, dtype=np.float64).astype(np.float32))
+            return centre, columns @ columns.T
+
+        centres, kernels = zip(*in_parallel(centred_kernel, np.array_split(impostors, 4, axis=1)), strict=True)
+        kernel = np.sum(kernels, axis=0)
+        return {"centre": np.concatenate(centres), "impostors": impostors, "kernel": kernel, "speakers": data.speakers}
 
     def enroll(self, batch: Batch) -> Arrays:
         impostors = self.state["impostors"]
