@@ -1,8 +1,13 @@
 """Typed settings from users' TOML files, with errors that name the file and the key."""
 
+import ast
+import inspect
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
+from textwrap import dedent
 from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
@@ -13,9 +18,7 @@ from evalkit.errors import InputError, suggest
 class Options(BaseModel):
     """Frozen, typed settings. A field's docstring is its help line; an unknown key is refused."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -30,6 +33,18 @@ class Options(BaseModel):
         optional = {key for key, field in known.items() if type(None) in get_args(field.annotation)}
         unset = [key for key, value in values.items() if key in optional and isinstance(value, str) and value == "none"]
         return {**values, **dict.fromkeys(unset)}
+
+    @classmethod
+    def help_lines(cls) -> dict[str, str]:
+        """Each field's docstring. Pydantic can collect these too, but would parse every class at each start-up."""
+        found = {name: field.description or "" for name, field in cls.model_fields.items()}
+        for base in reversed(cls.__mro__[: cls.__mro__.index(Options)]):
+            with suppress(OSError, TypeError):  # a class with no source file
+                for statement, after in pairwise(ast.parse(dedent(inspect.getsource(base))).body[0].body):  # type: ignore[attr-defined]
+                    match statement, after:
+                        case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                            found[name] = " ".join(text.split())
+        return found
 
     @classmethod
     def parse(cls, values: Any, where: str) -> Self:

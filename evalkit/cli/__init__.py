@@ -3,6 +3,7 @@
 Command modules import the rest of evalkit inside their functions, so that `--help` stays quick.
 """
 
+import atexit
 import errno
 import gc
 import logging
@@ -43,9 +44,10 @@ logging.getLogger("evalkit").addHandler(_StandardError(logging.WARNING))
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit status: 0 done, 2 the input is wrong, 130 interrupted, 1 anything else."""
-    # Start-up is mostly imports. Idle BLAS threads, and collections that find no garbage, would slow them.
+    # Idle BLAS threads, and collections that find no garbage, would slow start-up and exit.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="evalkit")
     except (InputError, PluginError) as error:

@@ -67,13 +67,13 @@ def option_rows(entry: "Entry") -> list[tuple[str, str, str]]:
     """Each option's name, default (as a system file writes it) and meaning, with its choices."""
     from typing import Literal, get_args, get_origin
 
-    rows = []
+    rows, help_lines = [], entry.item.help_lines()
     for option, field in entry.item.model_fields.items():
         default = "required" if field.is_required() else field.get_default(call_default_factory=True)
         shown = default if field.is_required() else "none" if default is None else json.dumps(default, default=str)
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         one_of = f" One of {', '.join(map(json.dumps, choices))}." if choices else ""
-        rows.append((field.alias or option, shown, " ".join((field.description or "").split()) + one_of))
+        rows.append((field.alias or option, shown, help_lines[option] + one_of))
     return rows
 
 

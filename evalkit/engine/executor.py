@@ -79,7 +79,7 @@ class Executor:
             with self.progress(label, len(tasks)) as advance:
                 yield from self.in_order(tasks, advance, ahead=64 * self.slots)
 
-    def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int = 1) -> Iterator[R]:
+    def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int) -> Iterator[R]:
         """Only `ahead` tasks more than the slots are under way or wait to be taken, which bounds memory."""
         waiting, futures = deque(tasks), deque[Any]()
         try:

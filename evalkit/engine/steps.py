@@ -15,6 +15,7 @@ from evalkit.engine.handles import Handle, load_trained
 from evalkit.engine.keys import ComponentKeys, digest
 
 T = TypeVar("T", bound=Trainable)
+SMALL_STATE_BYTES = 4_000_000  # a larger model's accumulators are too large to let them queue
 Compute = Callable[[Any, Batch], Arrays]  # of a trained component and a batch
 
 
@@ -95,7 +96,8 @@ class Steps:
 def run_pass(executor: Executor, trained: Handle[T], data: Dataset, step: Pass, advance: Advance) -> Arrays:
     """The state after one more sweep over the data."""
     tasks = [partial(_accumulate, trained, batch, step) for batch in data.role(step.role).batches]
-    totals = add_up(executor.in_order(tasks, advance))
+    small = sum(array.nbytes for array in trained.get().state.values()) < SMALL_STATE_BYTES
+    totals = add_up(executor.in_order(tasks, advance, ahead=4 * executor.slots if small else 1))
     with calling(trained.get()):
         return checked_arrays(trained.get().update(totals, step))
 
