@@ -8,6 +8,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Self, TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from evalkit.components.parallel import lending
@@ -99,6 +100,9 @@ class Threads(Executor):
     def __init__(self, jobs: int | None = None, progress: Progress = silent) -> None:
         super().__init__(progress)
         self._jobs, self._cancelled = jobs or usable_cpus(), threading.Event()
+        # Freeing one large block raises glibc's thresholds to its size (see mallopt). Tasks then reuse their scratch
+        # memory, instead of returning it to the system and faulting it in again for every recording.
+        np.empty(30_000_000, np.uint8)
         self._pool = ThreadPoolExecutor(self._jobs, "evalkit", setattr, (_worker, "cancelled", self._cancelled))
 
     @property
