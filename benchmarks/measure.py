@@ -15,7 +15,7 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 EVALKIT = (sys.executable, "-m", "evalkit")
-_BLAS_SETTINGS = ("OPENBLAS_", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 class Failed(Exception):
@@ -32,8 +32,8 @@ class Usage:
 
 
 def measure(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Usage:
-    """BLAS settings are not inherited, since one meant for another processor can halve NumPy's speed."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(_BLAS_SETTINGS)}
+    """Limits on threads are not inherited: each contender sets its own."""
+    inherited = {name: value for name, value in os.environ.items() if name not in _THREAD_LIMITS}
     usage, finished = Usage(), threading.Event()
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         start = time.perf_counter()
