@@ -15,9 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.contenders.harness import CORES
+from benchmarks.contenders.harness import CORES, REPEATS
 from benchmarks.inputs import Inputs
-from benchmarks.measure import EVALKIT, ROOT, Failed, measure
+from benchmarks.measure import EVALKIT, ROOT, Failed, Usage, measure
 from benchmarks.stages import CHECKS, RUN_PARTS, STAGES, difference, run_parts
 from benchmarks.table import NAMES, Report, Result, markdown
 from evalkit import kernels
@@ -127,29 +127,28 @@ class Bench:
                 self.report.distortions[name] = float(answers["distortion"])
 
     def whole_run(self, stage: str) -> None:
-        """The real command, start-up included, with an empty cache."""
-        folder = self.inputs.folder
-        sizes = self.report.run_sizes = json.loads((folder / "corpus.json").read_text())
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            command = [*EVALKIT, "run", folder / "corpus/protocol.toml", "-s", "gmm-ubm"]
+        """The real command, start-up included: the best of a few runs as for any stage, each with an empty cache."""
+        sizes = self.report.run_sizes = json.loads((self.inputs.folder / "corpus.json").read_text())
+        runs = [self._run_once(stage, sizes) for _ in range(REPEATS)]
+        self.report.run_seconds[stage] = [usage.seconds for usage in runs]
+        peak = max(usage.private_bytes for usage in runs)
+        self.report.results[stage]["evalkit"] = Result(min(self.report.run_seconds[stage]), peak)
+        self.report.run_resident_bytes = max(self.report.run_resident_bytes, *(usage.resident_bytes for usage in runs))
+        if all(part in self.report.results for part in RUN_PARTS):
+            self.report.run_parts = run_parts(self.inputs.data, sizes)
+
+    def _run_once(self, stage: str, sizes: dict[str, float]) -> Usage:
+        with tempfile.TemporaryDirectory(dir=self.inputs.folder) as scratch:
+            command = [*EVALKIT, "run", self.inputs.folder / "corpus/protocol.toml", "-s", "gmm-ubm"]
             command += ["--set", f"background.minutes={sizes['background_minutes']}"]
-            command += [
-                "--jobs",
-                CORES if stage == "run" else 1,
-                "--cache",
-                f"{scratch}/cache",
-                "--out",
-                f"{scratch}/out",
-            ]
+            command += ["--jobs", CORES if stage == "run" else 1]
+            command += ["--cache", f"{scratch}/cache", "--out", f"{scratch}/out"]
             usage = measure(command, self.variables("evalkit"))
             scores = Path(scratch, "out/scores/gmm-ubm/main.txt").read_bytes()
-        self.report.results[stage]["evalkit"] = Result(usage.seconds, usage.private_bytes)
-        self.report.run_resident_bytes = max(self.report.run_resident_bytes, usage.resident_bytes)
         self._first_run_scores = self._first_run_scores or scores
         if scores.count(b"\n") != sizes["trials"] or scores != self._first_run_scores:
             self.report.problems.append(f"{stage}: scores are missing, or depend on --jobs")
-        if all(part in self.report.results for part in RUN_PARTS):
-            self.report.run_parts = run_parts(self.inputs.data, sizes)
+        return usage
 
     def run(self) -> Report:
         report, wanted = self.report, set(self.options.only or STAGES)

@@ -42,6 +42,7 @@ class Report:
     distortions: dict[str, float] = field(default_factory=dict)
     run_sizes: dict[str, float] = field(default_factory=dict)
     run_parts: dict[str, float] = field(default_factory=dict)
+    run_seconds: dict[str, list[float]] = field(default_factory=dict)
     run_resident_bytes: int = 0
     versions: dict[str, str] = field(default_factory=dict)
     absent: list[str] = field(default_factory=list)
@@ -132,6 +133,8 @@ def _whole_run(report: Report) -> list[str]:
     if "one_core" in report.results:
         gain = report.results["one_core"]["evalkit"].seconds / own.seconds
         lines.append(f"Two jobs are {gain:.2f} times as fast as one (goal {_verdict(gain, 1.8)}).")
+    for stage, seconds in report.run_seconds.items():
+        lines.append(f"{STAGES[stage].title}, each try: {', '.join(f'{each:.2f}' for each in seconds)} s.")
     if report.run_parts:
         lines += ["", heading(["Part of the sum", "Times the stage", "evalkit, s", "Fastest toolkit, s", "NumPy, s"])]
     for part, times in report.run_parts.items():
