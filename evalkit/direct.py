@@ -16,7 +16,7 @@ def register(component_class: type[C]) -> type[C]:
 def component(name: str, /, **options: Any) -> Any:
     """An installed component with these options. Write "kind:name" where two kinds share a name."""
     entries = [entry for entry in installed().entries.values() if isinstance(entry.item, type)]
-    found = [entry for entry in entries if name in (entry.name, f"{entry.kind}:{entry.name}")]
+    found = [entry for entry in entries if entry.is_called(name)]
     if len(found) != 1:
         names = [f"{entry.kind}:{entry.name}" for entry in found] or [entry.name for entry in entries]
         raise InputError(f"'{name}' does not name one component. {suggest(name, names)}")

@@ -44,7 +44,7 @@ def show(
     from evalkit.cli.printing import print_table
 
     entries = load_plugins(plugin).entries.values()
-    found = [entry for entry in entries if name in (entry.name, f"{entry.kind}:{entry.name}")]
+    found = [entry for entry in entries if entry.is_called(name)]
     if not found:
         raise InputError(f"nothing is called '{name}'. {suggest(name, {entry.name for entry in entries})}")
     if files := [entry for entry in found if isinstance(entry.item, Path)]:

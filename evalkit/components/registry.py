@@ -34,6 +34,10 @@ class Entry:
     code: str | None = None
     """A hash of a component's source, taken when it was loaded. None where there is no file to hash."""
 
+    def is_called(self, name: str) -> bool:
+        """By its name alone, or as KIND:NAME."""
+        return name in (self.name, f"{self.kind}:{self.name}")
+
 
 class Registry:
     """A plugin that fails to load, or takes a name in use, is named in `problems`; the others still work."""

@@ -76,11 +76,14 @@ def checked_arrays(arrays: object, batch: Batch | None = None) -> Arrays:
     return arrays
 
 
+def per_trial(values: Any, count: int, what: str) -> Array:
+    """A finite float64 for each trial."""
+    found = np.asarray(values, np.float64)
+    if found.shape != (count,) or not np.isfinite(found).all():
+        raise PluginError(f"must give {count:,} finite {what}, and gave NaN, infinity or another shape")
+    return found
+
+
 def fuse(fuser: Fuser, state: Arrays, evidence: Evidence) -> Array:
     with calling(fuser):
-        llrs = np.asarray(fuser.apply(state, evidence), np.float64)
-        if llrs.shape != (len(evidence.scores),) or not np.isfinite(llrs).all():
-            raise PluginError(
-                f"must give {len(evidence.scores):,} finite LLRs, and gave NaN, infinity or another shape"
-            )
-    return llrs
+        return per_trial(fuser.apply(state, evidence), len(evidence.scores), "LLRs")

@@ -1,6 +1,5 @@
 """Hashes of files' contents, remembered by size, times and inode so that an unchanged file is read once."""
 
-import hashlib
 import os
 import stat
 import time
@@ -15,6 +14,7 @@ from evalkit.audio import split_location
 from evalkit.engine.cache import SUFFIX, Cache, Entry, LostEntry, touch
 from evalkit.engine.executor import Executor
 from evalkit.engine.keys import digest
+from evalkit.hashing import hash_file
 
 FILES_PER_TASK = 256
 SETTLED_NS = 2_000_000_000  # a younger file could change again within one tick of its file system's clock
@@ -71,11 +71,3 @@ class Contents:
 
 def _hash_files(files: Sequence[str]) -> list[bytes | None]:
     return [hash_file(file) for file in files]
-
-
-def hash_file(file: str) -> bytes | None:
-    try:
-        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-            return hashlib.file_digest(stream, xxhash.xxh3_128).digest()
-    except OSError:
-        return None

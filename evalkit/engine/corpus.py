@@ -52,7 +52,7 @@ class Labels:
 
 
 def rows_for(protocol: Protocol, condition: Condition, role: str) -> Array:
-    name = condition.roles.get(role, BACKGROUND)
+    name = condition.set_name(role)
     if name not in protocol.sets:
         raise InputError(f"{protocol.path}: the role '{role}' needs training data. Add a [background] to the protocol.")
     return protocol.sets[name]
@@ -81,7 +81,7 @@ class Corpus:
         rows = rows_for(protocol, condition, need.role)
         rows = rows if partition is None else rows[self.labels.partitions[rows] == partition]
         rows = rows[np.lexsort((self.labels.order[rows], self.labels.sessions[rows], self.labels.speakers[rows]))]
-        name = condition.roles.get(need.role, BACKGROUND)
+        name = condition.set_name(need.role)
         where = f"the set '{name}'" + ("" if partition is None else f" for {protocol.partition} '{partition}'")
         parts = self._parts(rows)
         if name == BACKGROUND and (minutes := self.chain.background.minutes) and (rate := self.frames_per_second):

@@ -9,7 +9,7 @@ import numpy as np
 
 from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Normalizer, Scorer
 from evalkit.components.modelling import trials_by_test
-from evalkit.engine.calls import calling, recordings_of
+from evalkit.engine.calls import calling, per_trial, recordings_of
 from evalkit.engine.corpus import Chunk
 from evalkit.engine.handles import Handle, load_rows
 from evalkit.engine.keys import digest
@@ -39,10 +39,7 @@ def score(pipeline: Pipeline, label: str, models: Chunks, tests: Chunks, model_r
 
 def normalise(normalizer: Normalizer, scores: Array, of_models: Array | None, of_tests: Array | None) -> Array:
     with calling(normalizer):
-        normalised = np.asarray(normalizer.apply(scores, of_models, of_tests), np.float64)
-        if normalised.shape != scores.shape or not np.isfinite(normalised).all():
-            raise PluginError(f"must give {len(scores):,} finite scores, and gave NaN, infinity or another shape")
-    return normalised
+        return per_trial(normalizer.apply(scores, of_models, of_tests), len(scores), "scores")
 
 
 def score_block(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array, test_rows: Array) -> Array:

@@ -1,18 +1,17 @@
 """A protocol's sizes and all of its problems, those in audio headers too."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from hashlib import file_digest
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-import xxhash
 
 from evalkit.audio import AudioInfo, Source, decode, probe, split_location
 from evalkit.errors import InputError, first_few
+from evalkit.hashing import hash_file
 from evalkit.protocol.checks import find_problems, used_rows
 from evalkit.protocol.model import Protocol, Rows
 
@@ -122,13 +121,8 @@ def _in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 def _digest(path: str) -> str | None:
-    try:
-        if not Path(path).is_file():
-            return None
-        with Path(path).open("rb") as file:
-            return file_digest(file, xxhash.xxh3_128).hexdigest()
-    except OSError:
-        return None
+    content = hash_file(path) if os.path.isfile(path) else None  # noqa: PTH113 (false on any error; a pipe would block)
+    return content.hex() if content else None
 
 
 def _header(source: Source) -> AudioInfo | str:

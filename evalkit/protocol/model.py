@@ -59,11 +59,14 @@ class Condition:
         known = [each for each in (self.trials.model_speakers, self.trials.test_speakers) if each is not None]
         return pl.concat([pl.Series(dtype=pl.String), *known]).drop_nulls().unique().sort()
 
+    def set_name(self, role: str) -> str:
+        return self.roles.get(role, BACKGROUND)
+
     def set_names(self, roles: Collection[str] | None) -> list[str]:
         """The sets that these roles use here. None stands for every role."""
         if roles is None:
             return sorted({BACKGROUND, *self.roles.values()})
-        return sorted({self.roles.get(role, BACKGROUND) for role in roles})
+        return sorted({self.set_name(role) for role in roles})
 
 
 @dataclass(frozen=True)

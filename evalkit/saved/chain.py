@@ -23,11 +23,11 @@ from evalkit.components import (
 from evalkit.components.registry import DISTRIBUTION, installed
 from evalkit.engine import scoring
 from evalkit.engine.calls import calling, checked_arrays
-from evalkit.engine.contents import hash_file
 from evalkit.engine.features import View, view_frames
 from evalkit.engine.handles import load_rows
 from evalkit.engine.pipeline import Pipeline, statistics, transform
 from evalkit.errors import InputError
+from evalkit.hashing import hash_file
 from evalkit.saved.container import nest, under
 from evalkit.system import SLOTS, describe
 

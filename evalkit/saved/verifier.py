@@ -7,10 +7,11 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from evalkit.audio import Audio, Source, decode
+from evalkit.audio import Audio
 from evalkit.components import Arrays, Evidence, Fuser
 from evalkit.components.registry import installed
 from evalkit.cost import Cost
+from evalkit.direct import read_audio
 from evalkit.engine.calls import fuse
 from evalkit.errors import InputError
 from evalkit.saved import container
@@ -138,7 +139,7 @@ class Verifier:
 
 def _read(recording: Recording, channel: Channel) -> tuple[str, Audio]:
     if not isinstance(recording, Audio):
-        return str(recording), next(decode([Source(str(recording), channel)]))
+        return str(recording), read_audio(recording, channel=channel)
     samples = np.asarray(recording.samples)
     if samples.ndim != 1 or samples.dtype.kind != "f" or not np.isfinite(samples).all():
         raise InputError(
