@@ -4,6 +4,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from evalkit.audio import Audio, Source, decode, resample
+from evalkit.chain import training
+from evalkit.chain.handles import Handle
+from evalkit.chain.store import Store
+from evalkit.components import Dataset
 from evalkit.components.registry import C, installed
 from evalkit.errors import InputError, suggest
 
@@ -21,6 +25,12 @@ def component(name: str, /, **options: Any) -> Any:
         names = [f"{entry.kind}:{entry.name}" for entry in found] or [entry.name for entry in entries]
         raise InputError(f"'{name}' does not name one component. {suggest(name, names)}")
     return found[0].item.parse(options, name)
+
+
+def train(component: training.T, data: Dataset) -> training.T:
+    """A trained copy of one component, from the loop that runs use: in this thread, and with no cache."""
+    upstream = {kind: Handle.of(other) for kind, other in component._upstream.items()}
+    return training.train(Store(), "", component, data, upstream)[1].get()
 
 
 def read_audio(path: str | Path, sample_rate: int | None = None, channel: int | Literal["mix"] | None = None) -> Audio:

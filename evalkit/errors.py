@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from itertools import islice
 from types import ModuleType
 
 
@@ -14,6 +15,14 @@ class PluginError(Exception):
     """A component broke its contract. The message names it, and the recording where there is one."""
 
 
+class LostEntry(Exception):
+    """An entry of the cache is gone, or was damaged and has been removed. Running the plan again recomputes it."""
+
+    def __init__(self, path: object, damaged: bool = False) -> None:
+        super().__init__(path, damaged)
+        self.path, self.damaged = path, damaged
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """The sentence that follows an unknown name: the nearest known one, or else all of them."""
     names = sorted(known)
@@ -22,11 +31,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Known: {first_few(names, 20)}." if names else "None is known."
 
 
-def first_few(items: Iterable[object], most: int = 5) -> str:
+def first_few(items: Iterable[object], most: int = 5, separator: str = ", ") -> str:
     """'a, b, c and 7 more'."""
-    names = [str(item) for item in items]
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    count = len(items) if isinstance(items, Sized) else len(items := list(items))
+    return separator.join(map(str, islice(items, most))) + and_more(count - most)
+
+
+def and_more(count: int) -> str:
+    return f" and {count:,} more" if count > 0 else ""
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from evalkit import kernels
 from evalkit.analysis import Results, check_request, evaluate
+from evalkit.chain.store import Progress, silent
 from evalkit.components.registry import installed
 from evalkit.engine.cache import Cache
-from evalkit.engine.executor import Progress, silent
 from evalkit.engine.keys import versions
 from evalkit.engine.plan import Plan, make_variants
-from evalkit.engine.runner import Machinery, Runner
+from evalkit.engine.runner import carry_out
 from evalkit.errors import InputError
 from evalkit.protocol import load_protocol
 from evalkit.system import SystemFile, SystemSource
@@ -52,8 +52,10 @@ def run(
     if out is not None:
         from evalkit import report
 
-        report.check_out(Path(out))
-    scored = Machinery(Cache(cache), jobs, scheduler, progress).run(plan, Runner.scored)
+        report.check_out(out)
+    scored, reused = carry_out(
+        plan, lambda runner: (runner.scored(), runner.store.reused), Cache(cache), jobs, scheduler, progress
+    )
     results = evaluate(
         scored,
         plan.protocol.cost,
@@ -63,9 +65,9 @@ def run(
         resamples=resamples,
         seed=seed,
         provenance=provenance(plan),
-    )
+    ).model_copy(update={"reused": reused})
     if out is not None:
-        report.write_run(results, Path(out))
+        report.write_run(results, out)
     return results
 
 
@@ -97,7 +99,7 @@ def make_plan(
 
 def provenance(plan: Plan) -> dict[str, Any]:
     protocol = plan.protocol
-    origins = {installed().entries[component.kind, component.name].origin for component in plan.components()}
+    origins = {installed().entry_of(component).origin for component in plan.components()}
     return {
         "protocol": protocol.name,
         "description": protocol.description,

@@ -4,43 +4,28 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 
-from evalkit.components import (
-    Augmenter,
-    Backend,
-    Component,
-    FeatureExtractor,
-    Fuser,
-    Normalizer,
-    Scorer,
-    Trainable,
-    Transform,
-    Ubm,
-)
-from evalkit.components.registry import installed
+from evalkit.chain.stages import SLOTS, USES, Background, Chain
+from evalkit.components import AudioStage, Component, Fuser, Transform
+from evalkit.components.registry import describe, installed
 from evalkit.errors import InputError, suggest
 from evalkit.options import Options, read_toml
 
 Spec = str | dict[str, Any]
 SystemSource = str | Path | Mapping[str, Any]
-SLOTS: dict[str, type[Component]] = {
-    base.kind: base for base in (Augmenter, FeatureExtractor, Ubm, Backend, Scorer, Normalizer, Fuser)
-}
-
-
-class Background(Options):
-    minutes: float | None = Field(default=None, gt=0)
-    """Minutes of background speech per partition, counted after VAD; by default, all."""
+_SLOTS: dict[str, type[Component]] = SLOTS | {"fuser": Fuser}
 
 
 class _Table(Options):
     name: str | None = None
     description: str = ""
     demo: bool = False
+    audio: dict[Literal["background", "enroll", "test"], list[Spec] | Spec] = Field(default_factory=dict)
     augment: Spec | None = None
+    vad: Spec | None = None
     features: Spec | None = None
     ubm: Spec | None = None
     backend: Spec | None = None
@@ -56,35 +41,6 @@ class _Table(Options):
 
 
 @dataclass(frozen=True)
-class Chain:
-    """The components that lead from recordings to one score per trial."""
-
-    name: str
-    augment: Augmenter | None
-    features: FeatureExtractor | None
-    ubm: Ubm | None
-    backend: Backend
-    transforms: tuple[Transform, ...]
-    scorer: Scorer
-    normalizer: Normalizer | None
-    partition: bool
-    background: Background
-
-    def trainables(self) -> list[Trainable]:
-        found = [self.ubm, self.backend, *self.transforms, self.scorer, self.normalizer]
-        return [component for component in found if component is not None]
-
-    def roles(self) -> list[str]:
-        return list(dict.fromkeys(need.role for component in self.trainables() for need in component.needs()))
-
-    def options(self) -> dict[str, Any]:
-        """A system table that states every option."""
-        table = {slot: describe(part) for slot in SLOTS if (part := getattr(self, slot, None)) is not None}
-        transforms = [describe(transform) for transform in self.transforms]
-        return table | {"transforms": transforms, "partition": self.partition, "background": dict(self.background)}
-
-
-@dataclass(frozen=True)
 class System:
     """One chain, which the fuser calibrates; or several parts, which it fuses."""
 
@@ -96,10 +52,6 @@ class System:
     def options(self) -> dict[str, Any]:
         parts = [{"name": chain.name, **chain.options()} for chain in self.chains]
         return ({"parts": parts} if self.fused else self.chains[0].options()) | {"fuser": describe(self.fuser)}
-
-
-def describe(component: Component) -> dict[str, Any]:
-    return {"use": component.name, **component.model_dump(mode="json")}
 
 
 @dataclass
@@ -146,8 +98,7 @@ class SystemFile:
         """The system for a condition with these tags."""
         settings = settings or Settings()
         table = self._table(tags, settings)
-        default_fuser = next((fuser.name for fuser in installed().classes(Fuser) if fuser.default), None)
-        fuser = self._component(Fuser, table.fuser or default_fuser or {}, ["fuser"], settings)
+        fuser = self._component(Fuser, table.fuser or installed().default_fuser(), ["fuser"], settings)
         chains = tuple(self._chains(tags, settings, ()))
         if len({chain.name for chain in chains}) < len(chains):
             raise InputError(f"{self.where}: two parts have one name. Give each a `name` of its own.")
@@ -158,14 +109,16 @@ class SystemFile:
         for tag, overrides in _Table.parse(table, self.where).when.items():
             changed = _changed(table, overrides)
             parsed = _Table.parse(changed, where := f"{self.where}: when.{tag}")
-            for slot in overrides.keys() & SLOTS.keys():  # also for tags that are not in use
-                if (spec := getattr(parsed, slot)) is not None:
-                    installed().create(SLOTS[slot], spec, f"{where}: {slot}")
+            for slot in overrides.keys() & _SLOTS.keys():  # also for tags that are not in use
+                spec = getattr(parsed, slot)
+                if spec is not None and (slot != "vad" or "use" in _as_table(spec)):  # a VAD may be the default
+                    installed().create(_SLOTS[slot], spec, f"{where}: {slot}")
             table = changed if tag in tags else table
-        whole = settings.under([""], ["fuser"] if table.get("parts") else [*SLOTS, "transforms", "partition"])
+        whole = settings.under([""], ["fuser"] if table.get("parts") else [*_SLOTS, "transforms", "partition"])
         table = _changed(table, whole)
         if not table.get("parts"):
             table["background"] = {**table.get("background", {}), **settings.under(["background"], ["minutes"])}
+            table["audio"] = {**table.get("audio", {}), **settings.under(["audio"], USES)}
         return _Table.parse(table, self.where)
 
     def _chains(self, tags: Collection[str], settings: Settings, inside: tuple[str, ...]) -> Iterator[Chain]:
@@ -177,7 +130,8 @@ class SystemFile:
             return
         if self.where in inside:
             raise InputError(f"{self.where}: the system is a part of itself.")
-        if extra := table.model_fields_set - {"name", "description", "demo", "parts", "shared", "fuser", "when"}:
+        given = {key for key in table.model_fields_set if getattr(table, key) not in (None, [])}
+        if extra := given - {"name", "description", "demo", "parts", "shared", "fuser", "when"}:
             raise InputError(f"{self.where}: a fused system has `parts` and a `fuser`; move `{min(extra)}` to a part.")
         for number, part in enumerate(table.parts, 1):
             source = part if isinstance(part, str) else _changed(table.shared, part)
@@ -185,30 +139,49 @@ class SystemFile:
             yield from file._chains(tags, settings, (*inside, self.where))
 
     def _chain(self, table: _Table, settings: Settings) -> Chain:
-        slots = {
-            slot: None if (spec := getattr(table, slot)) is None else self._component(base, spec, [slot], settings)
+        slots: dict[str, Any] = {
+            slot: self._component(base, spec, [slot], settings)
             for slot, base in SLOTS.items()
-            if base is not Fuser
+            if slot != "vad" and (spec := getattr(table, slot)) is not None
         }
-        transforms = tuple(
-            self._component(Transform, spec, [f"transforms.{place}", "transforms"], settings)
-            for place, spec in enumerate(table.transforms)
-        )
         for slot in ("backend", "scorer"):
-            if slots[slot] is None:
+            if slot not in slots:
                 raise InputError(f"{self.where}: a system needs a `{slot}`. {suggest('', installed().names(slot))}")
-        chain = Chain(self.name, transforms=transforms, partition=table.partition, background=table.background, **slots)  # type: ignore[arg-type]
+        by_use = sorted(table.audio.items())
+        audio = {use: self._list(AudioStage, specs, f"audio.{use}", settings) for use, specs in by_use}
+        chain = Chain(
+            name=self.name,
+            audio={use: stages for use, stages in audio.items() if stages},
+            vad=self._vad(table, slots.get("features"), settings),
+            transforms=self._list(Transform, table.transforms, "transforms", settings),
+            partition=table.partition,
+            background=table.background,
+            **slots,
+        )
         try:
-            require_fit(chain)
+            chain.require_fit()
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from None
         return chain
 
+    def _vad(self, table: _Table, features: Any, settings: Settings) -> Any:
+        """The system's choice goes over the front end's default."""
+        default = features and features.default_vad()
+        spec = default and describe(default)
+        if "vad" in table.model_fields_set:
+            spec = table.vad and _merged(spec, _as_table(table.vad))
+        return self._component(SLOTS["vad"], spec, ["vad"], settings) if spec else None
+
+    def _list(self, base: type[Any], specs: list[Spec] | Spec, key: str, settings: Settings) -> tuple[Any, ...]:
+        if not isinstance(specs, list):
+            specs = [] if specs == "none" else [specs]
+        return tuple(self._component(base, spec, [f"{key}.{place}", key], settings) for place, spec in enumerate(specs))
+
     def _component(self, base: type[Any], spec: Spec, prefixes: list[str], settings: Settings) -> Any:
         where = f"{self.where}: {prefixes[0]}"
         spec = _merged(spec, settings.under(prefixes, ["use"]))
-        entry = installed().entries.get((base.kind, str(spec.get("use"))))
-        changes = settings.under([*prefixes, entry.name], entry.item.model_fields) if entry else {}
+        found = installed().find(base, spec.get("use"))
+        changes = settings.under([*prefixes, found.name], found.model_fields) if found else {}
         component = installed().create(base, spec | changes, where)
         # A path in the file starts at the file; one from the command line, at the working directory.
         start = dict.fromkeys(changes, Path.cwd())
@@ -226,44 +199,20 @@ def _located(value: Any, start: Path) -> Any:
 def _changed(table: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     changed = dict(table)
     for key, value in changes.items():
-        if key in (*SLOTS, "transforms") and value in (None, "none"):
-            changed.pop(key, None)
+        if key in (*_SLOTS, "transforms") and value in (None, "none"):
+            changed[key] = [] if key == "transforms" else None
         else:
-            changed[key] = _merged(table.get(key), {"use": value} if key in SLOTS and isinstance(value, str) else value)
+            changed[key] = _merged(table.get(key), _as_table(value) if key in _SLOTS else value)
     return changed
+
+
+def _as_table(spec: Any) -> Any:
+    return {"use": spec} if isinstance(spec, str) else spec
 
 
 def _merged(base: Any, change: Any) -> Any:
     """A table of options goes over the base's, unless it uses another component."""
-    base = {"use": base} if isinstance(base, str) else base
+    base = _as_table(base)
     if isinstance(base, dict) and isinstance(change, dict) and change.get("use", base.get("use")) == base.get("use"):
         return base | change
     return change
-
-
-def require_fit(chain: Chain) -> None:
-    """Refuse components that cannot work together."""
-    backend, ubm, scorer = chain.backend, chain.ubm, chain.scorer
-    if backend.uses_frames != (chain.features is not None):
-        raise InputError(f"the backend '{backend.name}' {'needs' if backend.uses_frames else 'takes no'} `features`.")
-    if chain.augment is not None and not (chain.features is not None and chain.features.reads_audio):
-        raise InputError("`augment` needs `features` that are computed from audio.")
-    if chain.features is None and chain.background.minutes is not None:
-        raise InputError("background.minutes counts feature frames, and this system has no `features`.")
-    if ubm is None and (backend.ubm_forms or backend.uses_statistics or scorer.uses_statistics):
-        raise InputError(f"the backend '{backend.name}' with the scorer '{scorer.name}' needs a `ubm`.")
-    if ubm is not None and ubm.form not in backend.ubm_forms:
-        wanted = f"a UBM of the form {' or '.join(backend.ubm_forms)}" if backend.ubm_forms else "no `ubm`"
-        raise InputError(f"the backend '{backend.name}' takes {wanted}, but '{ubm.name}' is a {ubm.form}.")
-    form = backend.bind(ubm=ubm).form
-    if chain.transforms and form != "vectors":
-        raise InputError(f"transforms need vectors, but the backend '{backend.name}' gives {form} models.")
-    if form not in scorer.forms:
-        fitting = [other.name for other in installed().classes(Scorer) if form in other.forms]
-        raise InputError(
-            f"the scorer '{scorer.name}' cannot score the {form} models of the backend '{backend.name}'. "
-            f"Scorers that can: {', '.join(fitting) or 'none'}."
-        )
-    for role in chain.augment.roles if chain.augment is not None else ():
-        if role not in chain.roles():
-            raise InputError(f"augment: no component here has the role '{role}'. {suggest(role, chain.roles())}")

@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from pathlib import PurePosixPath
+from typing import Any
 
 # Control characters, line separators, lone surrogates, and the overrides that reorder what follows them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -24,6 +26,21 @@ _LATEX = {character: "\\" + character for character in "#$%&_{}"} | {
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|]|^[. -]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 _NAME_BYTES = 120
+
+
+def show(value: Any) -> str:
+    """An option's value as it would be typed."""
+    if isinstance(value, Mapping):
+        return "{" + settings(value) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(show, value)) + "]"
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def settings(values: Mapping[str, Any], separator: str = ", ") -> str:
+    return separator.join(f"{key}={show(value)}" for key, value in values.items())
 
 
 def printable(text: str) -> str:

@@ -11,7 +11,19 @@ from evalkit import limits
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {
-    f"evalkit.{name}" for name in ("audio", "components", "cost", "errors", "kernels", "limits", "options", "tables")
+    f"evalkit.{name}"
+    for name in [
+        "audio",
+        "components",
+        "components.background",
+        "cost",
+        "errors",
+        "kernels",
+        "limits",
+        "options",
+        "tables",
+        "trials",
+    ]
 }
 
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from evalkit import Batch, Dataset, component, read_audio
+from evalkit.chain.handles import Handle, load_rows
+from evalkit.chain.store import Executor, silent
+from evalkit.chain.training import run_pass
 from evalkit.components import Arrays, Pass, Roc
 from evalkit.cost import Cost
 from evalkit.engine.examples import FEWER_PIECES, PART, Examples
-from evalkit.engine.executor import Threads, single_threaded_blas
-from evalkit.engine.handles import Handle, load_rows
-from evalkit.engine.steps import run_pass
+from evalkit.engine.executor import single_threaded_blas, threads
 
 from . import harness
 from .harness import CHECKED, CORES, RATE, Answers, Array, Data, timed
 
-EXECUTOR = Threads(CORES)
+EXECUTOR: Executor  # set while the benchmark runs
 
 
 def _splits(count: int, frames: int, speakers: Array | None = None) -> list[slice]:
@@ -44,7 +45,7 @@ def _statistics_batches(counts: Array, sums: Array, speakers: Array) -> list[Bat
 
 
 def _sweep(trainable: Any, batches: list[Batch], step: Pass) -> Arrays:
-    return run_pass(EXECUTOR, Handle("", lambda: trainable), Dataset(batches), step, lambda: None)
+    return run_pass(EXECUTOR, Handle.of(trainable), Dataset(batches), step, lambda: None)
 
 
 def _sizes(data: Data) -> Arrays:
@@ -199,7 +200,7 @@ def min_cllr(data: Data) -> Answers:
 
 
 if __name__ == "__main__":
-    with single_threaded_blas(), EXECUTOR:
+    with single_threaded_blas(), threads(CORES, silent) as EXECUTOR:
         harness.main(
             [mfcc, frontend, em, kmeans, adapt, top5, exact, vq, ivector_em, ivectors, jfa, svm, eer, min_cllr],
             lambda data: harness.versions("evalkit-speaker", "numpy", "scipy"),

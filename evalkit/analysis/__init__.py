@@ -3,16 +3,6 @@
 from evalkit.analysis.arrays import evaluate_scores
 from evalkit.analysis.evaluation import check_request, evaluate
 from evalkit.analysis.results import Comparison, MetricInfo, Results, Row
-from evalkit.analysis.trials import Scored, Trials
+from evalkit.analysis.scored import Scored
 
-__all__ = [
-    "Comparison",
-    "MetricInfo",
-    "Results",
-    "Row",
-    "Scored",
-    "Trials",
-    "check_request",
-    "evaluate",
-    "evaluate_scores",
-]
+__all__ = ["Comparison", "MetricInfo", "Results", "Row", "Scored", "check_request", "evaluate", "evaluate_scores"]

@@ -10,9 +10,10 @@ import numpy as np
 
 from evalkit import _ranking
 from evalkit.analysis.speakers import Units
-from evalkit.analysis.trials import Trials
 from evalkit.components import Array, Roc
+from evalkit.components.data import read_only
 from evalkit.components.roc import Loss
+from evalkit.trials import Trials
 
 FEWEST_UNITS = 5
 """With fewer speakers in either class of trial, resampling them says nothing."""
@@ -80,23 +81,36 @@ class Resampled(Roc):
     """One system's ROC in every resample."""
 
     def __init__(self, bootstrap: Bootstrap, scores: Array, roc: Roc) -> None:
-        scores = np.ascontiguousarray(scores, np.float64)
-
-        def corners() -> tuple[Array, Array, Array]:
-            thresholds = _thin(roc)
-            return thresholds, *bootstrap.rates(scores, thresholds)
-
-        def mean(loss: Loss, target: bool, which: slice = slice(None)) -> Array:
-            return bootstrap.mean(loss(scores[bootstrap.labels == target]), target, which)
-
-        super().__init__(corners, mean)
-        self._mean_of, self.usable, self.count = mean, bootstrap.usable, bootstrap.draws.shape[1]
+        self._bootstrap, self._scores, self._roc = bootstrap, np.ascontiguousarray(scores, np.float64), roc
+        self.usable, self.count = bootstrap.usable, bootstrap.draws.shape[1]
+        super().__init__(self._thinned_corners, self._mean_loss, lambda: roc.scored, self._weights)
 
     def single(self, index: int) -> Roc:
+        which = slice(index, index + 1)
         return Roc(
-            lambda: (self.thresholds, self.p_miss[index], self.p_fa[index]),
-            lambda loss, target: self._mean_of(loss, target, slice(index, index + 1))[0],
+            corners=lambda: (self.thresholds, self.p_miss[index], self.p_fa[index]),
+            mean=lambda loss, target: self._mean_loss(loss, target, which)[0],
+            scored=lambda: self.scored,
+            weights=lambda: self._weights(which)[0],
         )
+
+    def _thinned_corners(self) -> tuple[Array, Array, Array]:
+        thresholds = _thin(self._roc)
+        return thresholds, *self._bootstrap.rates(self._scores, thresholds)
+
+    def _mean_loss(self, loss: Loss, target: bool, which: slice = slice(None)) -> Array:
+        return self._bootstrap.mean(loss(read_only(self._scores[self._bootstrap.labels == target])), target, which)
+
+    def _weights(self, which: slice = slice(None)) -> Array:
+        """(resamples, trials) A spoof counts as often as its model's speaker was drawn."""
+        bootstrap, judged, models = self._bootstrap, self.trials.is_judged, self.trials.models
+        once = len(bootstrap.draws) - 1
+        of_model = np.full(len(models), once)
+        of_model[models.index[judged]] = bootstrap.first
+        first, second = of_model[models.index], np.full(len(judged), once)
+        first[judged], second[judged] = bootstrap.first, bootstrap.second
+        draws = bootstrap.draws[:, which].T.astype(np.float64)
+        return draws[:, first] * draws[:, second]
 
 
 def _deal(count: int, random: np.random.Generator) -> Array:

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from evalkit import __version__, limits
+from evalkit import limits
 from evalkit.analysis.bootstrap import Bootstrap, Rows
-from evalkit.analysis.measuring import Chosen, Measured, choose_metrics, measure
+from evalkit.analysis.measuring import Chosen, Measured, Subset, choose_metrics, measure
 from evalkit.analysis.paired import Estimate, compare, pair_up
 from evalkit.analysis.results import CONFIDENCE, Results, Row
+from evalkit.analysis.scored import Scored
 from evalkit.analysis.speakers import Units, find_units
-from evalkit.analysis.trials import Scored, Trials
 from evalkit.cost import Cost
 from evalkit.errors import InputError, first_few, suggest
+from evalkit.trials import Trials, checks
+from evalkit.version import __version__
 
 FEWEST_RESAMPLES = 100
 log = logging.getLogger(__name__)
@@ -68,13 +70,15 @@ def evaluate(
 
     places: dict[str, list[Scored]] = {}
     for one in scored:
-        _check_scores(one)
+        for values in (one.scores, one.llrs):
+            if values is not None:
+                checks.require_scores(one.trials, values, one.system)
         places.setdefault(repr((one.system, one.condition, sorted(one.sweep.items()))), []).append(one)
     estimates: dict[str, list[Estimate]] = {place: [] for place in places}
-    for trials, group, rows, bootstrap in _subsets([one.trials for one in scored], by, resamples, seed):
+    for trials, subset in _subsets([one.trials.judged() for one in scored], by, resamples, seed):
         for place, repeats in places.items():
-            if repeats[0].trials is trials:
-                estimates[place].append(_estimate(repeats, group, rows, chosen, cost, bootstrap))
+            if repeats[0].trials.judged() is trials:
+                estimates[place].append(_estimate(repeats, subset, chosen, cost))
 
     ordered = [estimate for found in estimates.values() for estimate in found]
     pairs = pair_up(ordered, baseline or scored[0].system)
@@ -99,57 +103,32 @@ def evaluate(
     )
 
 
-def _check_scores(scored: Scored) -> None:
-    for values in (scored.scores, scored.llrs):
-        if values is not None and values.shape != (len(scored.trials),):
-            raise InputError(f"{scored.system}: {len(scored.trials):,} trials have scores of shape {values.shape}.")
-        if values is not None and not np.isfinite(values).all():
-            bad = np.flatnonzero(~np.isfinite(values))
-            raise InputError(f"{scored.system}: {len(bad):,} scores are NaN or infinite, the first at index {bad[0]}.")
-
-
-def _subsets(
-    lists: Sequence[Trials], by: Sequence[str], resamples: int, seed: int
-) -> Iterator[tuple[Trials, dict[str, str], Rows, Bootstrap | None]]:
-    """Each list whole and in its groups, with the resamples that all systems on it share."""
+def _subsets(lists: Sequence[Trials], by: Sequence[str], resamples: int, seed: int) -> Iterator[tuple[Trials, Subset]]:
+    """Each list whole, and in its groups."""
     distinct = list({id(trials): trials for trials in lists}.values())
     units: dict[str, Units] = {}
     # Of several copies of one list, the one that knows the speakers speaks for all.
-    for trials in sorted(distinct, key=lambda trials: trials.test_speakers is None) if resamples else ():
+    for trials in sorted(distinct, key=lambda trials: trials.tests.speakers is None) if resamples else ():
         if trials.digest not in units:
             units[trials.digest] = find_units(trials)
     for number, trials in enumerate(distinct):
         # Nothing shows that two lists without ids hold the same trials, so their draws are independent.
         stream = (seed, 0 if trials.has_ids else number)
-        subsets: list[tuple[dict[str, str], Rows]] = [
-            ({}, slice(None)),
-            *trials.groups(() if trials.lacking(by) else by),
-        ]
-        for group, rows in subsets:
+        whole: tuple[dict[str, str], Rows] = ({}, slice(None))
+        for group, rows in [whole, *trials.groups(() if trials.lacking(by) else by)]:
             labels = trials.labels[rows]
             enough = resamples and 2 <= np.count_nonzero(labels) <= len(labels) - 2
-            yield (
-                trials,
-                group,
-                rows,
-                Bootstrap(trials, rows, units[trials.digest], resamples, stream) if enough else None,
-            )
+            bootstrap = Bootstrap(trials, rows, units[trials.digest], resamples, stream) if enough else None
+            yield trials, Subset(group, rows, bootstrap)
 
 
-def _estimate(
-    repeats: Sequence[Scored],
-    group: dict[str, str],
-    rows: Rows,
-    chosen: Chosen,
-    cost: Cost,
-    bootstrap: Bootstrap | None,
-) -> Estimate:
+def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: Cost) -> Estimate:
     first = repeats[0]
     if len({one.seed for one in repeats}) < len(repeats) or any(
         one.trials.digest != first.trials.digest for one in repeats
     ):
         raise InputError(f"two sets of scores are called '{first.system}' on '{first.condition}'. Rename one.")
-    measured = [measure(one, rows, chosen, cost, bootstrap) for one in repeats]
+    measured = [measure(one, subset, chosen, cost) for one in repeats]
     undefined = {name: reason for one in measured for name, reason in one.undefined.items()}
     values = {name: [one.values[name] for one in measured] for name in measured[0].values if name not in undefined}
     means = {name: float(np.mean(sample)) for name, sample in values.items()}
@@ -164,23 +143,23 @@ def _estimate(
         low, high = np.nanquantile(sample, [tail, 1 - tail])
         intervals[name] = (min(low, means[name]), max(high, means[name]))
     repeated = values if len(repeats) > 1 else {}
-    labels = first.trials.labels[rows]
+    labels = first.trials.judged().labels[subset.rows]
     row = Row(
         system=first.system,
         condition=first.condition,
-        sweep=dict(first.sweep),
-        group=group,
+        sweep=first.sweep,
+        group=subset.group,
         targets=int(np.count_nonzero(labels)),
         nontargets=int(np.count_nonzero(~labels)),
         metrics={**means, **dict.fromkeys(undefined)},
         undefined=undefined,
         intervals=intervals,
-        resampled="" if bootstrap is None else bootstrap.what,
+        resampled=subset.bootstrap.what if subset.bootstrap else "",
         seeds=[one.seed for one in repeats if one.seed is not None],
         repeats=repeated,
         spread={name: float(np.std(sample, ddof=1)) for name, sample in repeated.items()},
         trials=first.trials.digest,
-        **({} if group else _details(repeats, measured, intervals)),
+        **({} if subset.group else _details(repeats, measured, intervals)),
     )
     return Estimate(row, replicates)
 
@@ -202,6 +181,6 @@ def _details(
     return {
         "calibration": first.calibration,
         "options": first.options,
-        "resolved": first.resolved,
+        "decided": first.decided,
         "notes": list(dict.fromkeys(notes)),
     }

@@ -3,25 +3,21 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from evalkit.analysis.bootstrap import Bootstrap, Resampled, Rows
 from evalkit.analysis.results import MetricInfo
-from evalkit.analysis.trials import Scored
+from evalkit.analysis.scored import Scored
 from evalkit.components import Array, Metric, Roc
-from evalkit.components.registry import installed
+from evalkit.components.registry import installed, parse_spec
 from evalkit.cost import Cost
+from evalkit.trials import Trials
 
 log = logging.getLogger(__name__)
 
 Chosen = list[tuple[MetricInfo, Metric]]
-
-
-def parse_spec(spec: str) -> dict[str, str]:
-    """A component on the command line, NAME or NAME:OPTION=VALUE,..., as the table that a system file would have."""
-    name, _, settings = spec.partition(":")
-    return dict(setting.partition("=")[::2] for setting in settings.split(",") if setting) | {"use": name}
 
 
 def choose_metrics(asked: Sequence[str]) -> Chosen:
@@ -46,6 +42,15 @@ def choose_metrics(asked: Sequence[str]) -> Chosen:
     ]
 
 
+@dataclass(frozen=True)
+class Subset:
+    """A list's targets and non-targets, or one group of them, with the resamples that all systems on it share."""
+
+    group: dict[str, str]
+    rows: Rows
+    bootstrap: Bootstrap | None
+
+
 @dataclass
 class Measured:
     values: dict[str, float] = field(default_factory=dict)
@@ -55,19 +60,21 @@ class Measured:
     inverted: bool = False
 
 
-def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: Bootstrap | None) -> Measured:
+def measure(scored: Scored, subset: Subset, chosen: Chosen, cost: Cost) -> Measured:
     chosen = [(info, metric) for info, metric in chosen if scored.llrs is not None or not info.needs_llrs]
-    labels = scored.trials.labels[rows]
+    judged, bootstrap = scored.judged(), subset.bootstrap
+    labels = judged.trials.labels[subset.rows]
     if labels.all() or not labels.any():
         reason = f"there are no {'non-target' if labels.any() else 'target'} trials"
         return Measured(undefined={info.name: reason for info, _ in chosen})
 
-    def curves(values: Array) -> tuple[Roc, Resampled | None]:
-        roc = Roc.of(values, labels)
+    def curves(which: str) -> tuple[Roc, Resampled | None]:
+        values = getattr(judged, which)[subset.rows]
+        roc = Roc.of(values, labels, partial(_in_group, scored.trials, getattr(scored, which), subset.group))
         return roc, None if bootstrap is None else Resampled(bootstrap, values, roc)
 
-    of_scores = curves(scored.scores[rows])
-    of_llrs = of_scores if scored.llrs is None or scored.llrs is scored.scores else curves(scored.llrs[rows])
+    of_scores = curves("scores")
+    of_llrs = of_scores if scored.llrs is None or scored.llrs is scored.scores else curves("llrs")
     found = Measured(inverted=_looks_inverted(of_scores[0]))
     for info, metric in chosen:
         roc, resampled = of_llrs if info.needs_llrs else of_scores
@@ -83,6 +90,14 @@ def measure(scored: Scored, rows: Rows, chosen: Chosen, cost: Cost, bootstrap: B
             found.undefined[info.name] = f"the metric '{info.name}' failed: {error!r}"
             log.warning("%s: %s", scored.system, found.undefined[info.name])
     return found
+
+
+def _in_group(trials: Trials, scores: Array, group: dict[str, str]) -> tuple[Trials, Array]:
+    """Spoofs and unlabelled trials too."""
+    if not group:
+        return trials, scores
+    rows = next(rows for values, rows in trials.groups(list(group)) if values == group)
+    return trials.take(rows), scores[rows]
 
 
 def _measure_resamples(metric: Metric, resampled: Resampled, cost: Cost) -> Array:

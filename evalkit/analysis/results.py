@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, ValidationError
+from pydantic import ConfigDict, Field, SkipValidation, ValidationError
 
-from evalkit.analysis.trials import Scored
+from evalkit import notebook
+from evalkit.analysis.scored import Account, Place, Record, Scored
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 
@@ -17,13 +18,7 @@ FORMAT = 1
 CONFIDENCE = 0.95
 
 
-class _Record(BaseModel):
-    """Unknown keys are ignored, so that a later release can add some without a new format."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class MetricInfo(_Record):
+class MetricInfo(Record):
     """All that a report needs to know of a metric."""
 
     name: str
@@ -46,12 +41,7 @@ class MetricInfo(_Record):
         return f"{value * (100 if self.percent else 1):{'+' if signed else ''}z.{self.decimals}f}"
 
 
-class Row(_Record):
-    """One system on one condition, at one sweep point, over all trials or one group of them."""
-
-    system: str
-    condition: str
-    sweep: dict[str, Any] = {}
+class _Figures(Place):
     group: dict[str, str] = {}
     """{column: value} in a breakdown; empty for all of the condition's trials."""
     targets: int
@@ -70,19 +60,16 @@ class Row(_Record):
     """The standard deviation of those values."""
     trials: str = ""
     """A digest of the condition's trials and labels, whatever their order."""
-    calibration: dict[str, Any] | None = None
-    options: dict[str, Any] = {}
-    resolved: dict[str, dict[str, Any]] = {}
-    notes: list[str] = []
 
 
-class Comparison(_Record):
+class Row(Account, _Figures):
+    """One system on one condition, at one sweep point, over all trials or one group of them."""
+
+
+class Comparison(Place):
     """One metric of a system minus the baseline's, on the same trials and resamples."""
 
-    system: str
     baseline: str
-    condition: str
-    sweep: dict[str, Any] = {}
     group: dict[str, str] = {}
     metric: str
     difference: float
@@ -96,8 +83,8 @@ class Comparison(_Record):
         return self.p_value < 1 - CONFIDENCE
 
 
-class Results(_Record):
-    model_config = ConfigDict(populate_by_name=True, arbitrary_types_allowed=True)
+class Results(Record):
+    model_config = ConfigDict(populate_by_name=True)
 
     format: int = FORMAT
     rows: list[Row] = Field(validation_alias="results", serialization_alias="results")
@@ -112,6 +99,8 @@ class Results(_Record):
     provenance: dict[str, Any] = {}
     scored: SkipValidation[Sequence[Any]] = Field((), exclude=True, repr=False)
     """The `Scored` objects behind the rows, for plots and score files. They are not in results.json."""
+    reused: dict[str, tuple[int, int]] = Field(default={}, exclude=True, repr=False)
+    """For each kind of a run's work: how much came from the cache, and how much there was."""
 
     @property
     def shown(self) -> list[MetricInfo]:
@@ -129,13 +118,11 @@ class Results(_Record):
     def scored_for(self, row: Row) -> list[Scored]:
         """The scores of a row's whole condition, one per seed."""
         place = (row.system, row.condition, row.sweep)
-        return [one for one in self.scored if (one.system, one.condition, dict(one.sweep)) == place]
+        return [one for one in self.scored if (one.system, one.condition, one.sweep) == place]
 
     def _repr_html_(self) -> str:
         """How a notebook displays the results."""
-        from evalkit.report import results_html
-
-        return results_html(self)
+        return notebook.RENDERERS["html"](self)
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=2)

@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from evalkit.analysis.trials import Trials
 from evalkit.components import Array
+from evalkit.trials import Trials
 
 CONTRADICTIONS = 0.01
 """The share of non-target trials within one inferred speaker past which the labels are not about speakers."""
@@ -20,8 +20,8 @@ class Units:
     source: Literal["stated", "ids", "labels", "none"]
 
     def in_trials(self, trials: Trials) -> tuple[Array, Array]:
-        models, tests = trials.ranks
-        return self.numbers[models][trials.model_index], self.numbers[len(models) + tests][trials.test_index]
+        models, tests = trials.models, trials.tests
+        return self.numbers[models.ranks][models.index], self.numbers[len(models) + tests.ranks][tests.index]
 
     def contradictions(self, trials: Trials) -> int:
         """How many trials' labels disagree with these units as speakers."""
@@ -37,10 +37,10 @@ class Units:
 
 def find_units(trials: Trials) -> Units:
     """The stated speakers; else those that begin the ids; else those that target trials link; else no speakers."""
-    stated = _numbered(trials, trials.model_speakers, trials.test_speakers)
+    stated = _numbered(trials, trials.models.speakers, trials.tests.speakers)
     if stated.all():
         return Units(stated, "stated")
-    prefixes = (ids.str.extract(r"^([^/\\_-]*)") for ids in (trials.models, trials.tests))
+    prefixes = (side.ids.str.extract(r"^([^/\\_-]*)") for side in (trials.models, trials.tests))
     if not (units := Units(_numbered(trials, *prefixes), "ids")).contradictions(trials):
         return units
     units = Units(_link(trials, stated), "labels")
@@ -55,7 +55,7 @@ def _numbered(trials: Trials, *speakers: pl.Series | None) -> Array:
         pl.repeat(None, len(ranks), dtype=pl.String, eager=True)
         if names is None
         else names.cast(pl.String).gather(np.argsort(ranks))
-        for names, ranks in zip(speakers, trials.ranks, strict=True)
+        for names, ranks in zip(speakers, (trials.models.ranks, trials.tests.ranks), strict=True)
     )
     return ordered.rank("dense").fill_null(0).to_numpy().astype(np.int32)
 
@@ -64,9 +64,9 @@ def _link(trials: Trials, speaker: Array) -> Array:
     """Connected components of a graph whose nodes are the models, the tests, and then the stated speakers."""
     from scipy.sparse import coo_array, csgraph
 
-    models, tests = trials.ranks
-    model_nodes = models[trials.model_index[trials.labels]]
-    test_nodes = tests[trials.test_index[trials.labels]] + len(models)
+    models, tests = trials.models, trials.tests
+    model_nodes = models.ranks[models.index[trials.labels]]
+    test_nodes = tests.ranks[tests.index[trials.labels]] + len(models)
     needed = (speaker[model_nodes] == 0) | (speaker[test_nodes] == 0)
     known = np.flatnonzero(speaker)
     starts = np.concatenate([model_nodes[needed], known]).astype(np.int32)

@@ -50,6 +50,9 @@ class Output:
     def show(self, results: "Results") -> None:
         from evalkit import report
 
+        if results.reused:
+            shares = (f"{reused:,} of {total:,} {what}" for what, (reused, total) in results.reused.items())
+            print(f"Reused from the cache: {', '.join(shares)}.", file=sys.stderr)
         if self.out:  # first, since printing fails when a pipe is closed
             report.write_run(results, self.out)
         if self.json:

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
-from evalkit.engine.executor import Advance, Progress
+from evalkit.chain.store import Advance, Progress
 from evalkit.text import printable
 
 LINE_SECONDS = 15

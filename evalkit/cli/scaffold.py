@@ -8,7 +8,7 @@ import typer
 
 commands = typer.Typer()
 
-_KINDS = "backend, scorer, transform, normalizer, ubm, features, augment, fuser, metric or reader."
+_KINDS = "backend, scorer, transform, normalizer, ubm, features, vad, audio, augment, fuser, metric or reader."
 
 
 @commands.command()

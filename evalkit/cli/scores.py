@@ -82,7 +82,8 @@ def evaluate(
 ) -> None:
     """Evaluate score files from any tool."""
     from evalkit.cost import Cost
-    from evalkit.scorefiles import read_scores
+    from evalkit.runs.outside import read_scores
+    from evalkit.trials.columns import Columns
 
     scores, targets, nontargets = scores or [], targets or [], nontargets or []
     if len(targets) != len(nontargets) or not (scores or targets):
@@ -96,8 +97,7 @@ def evaluate(
         pairs=list(zip(targets, nontargets, strict=True)),
         llr=llr,
         speakers=speakers,
-        score_column=score_column,
-        label_column=label_column,
+        columns=Columns(score_column, label_column),
     )
     request.show(scored, in_force, [*scores, *targets, *nontargets, key, speakers])
 
@@ -124,8 +124,8 @@ def compare(
 ) -> None:
     """Put earlier runs and score files in one table."""
     from evalkit.cost import Cost
-    from evalkit.scorefiles.columns import Columns
-    from evalkit.scorefiles.comparing import gather
+    from evalkit.runs.comparing import gather
+    from evalkit.trials.columns import Columns
 
     load_plugins(plugin)
     request = Request(metric, by, baseline, resamples, seed, Output(table, out, plots, json))
@@ -167,8 +167,8 @@ def fuse(
 ) -> None:
     """Calibrate one score file, or fuse several, into LLRs."""
     from evalkit.cost import Cost
-    from evalkit.scorefiles.columns import Columns
-    from evalkit.scorefiles.fusion import fuse_files
+    from evalkit.runs.fusing import fuse_files
+    from evalkit.trials.columns import Columns
 
     load_plugins(plugin)
     request = Request(metric, by, baseline, resamples, seed, Output(table, out, plots, json))
@@ -177,6 +177,6 @@ def fuse(
     fusion = fuse_files(scores, key, in_force, apply_to=apply or (), apply_key=apply_key, fuser=fuser, columns=columns)
     if llrs:
         fusion.write(llrs)
-    elif not fusion.all_labelled:
+    elif not fusion.trials.is_judged.any():
         raise InputError("the applied scores have no labels, so give --llrs FILE to write them to, or --apply-key.")
     request.show(fusion.scored, in_force, [*scores, key, *(apply or ()), apply_key])

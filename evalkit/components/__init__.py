@@ -1,20 +1,11 @@
-"""The interfaces that plugins implement."""
+"""The interfaces that plugins implement. `evalkit.components.background` has helpers for those that learn."""
 
-from evalkit.components.base import Component, Pass, Trainable, train
+from evalkit.components.base import Component, Pass, Trainable
 from evalkit.components.data import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, Frames, Need
 from evalkit.components.evaluation import Evidence, Fuser, Metric
-from evalkit.components.features import Augmenter, FeatureExtractor
+from evalkit.components.features import AudioStage, Augmenter, FeatureExtractor, Vad, Windows
 from evalkit.components.hooks import hookimpl
-from evalkit.components.modelling import (
-    Backend,
-    Normalizer,
-    Rows,
-    Scorer,
-    Transform,
-    Ubm,
-    VectorBackend,
-    stack,
-)
+from evalkit.components.modelling import Backend, Normalizer, Rows, Scorer, Transform, Ubm, VectorBackend, stack
 from evalkit.components.parallel import in_parallel
 from evalkit.components.reading import Reader
 from evalkit.components.roc import Roc
@@ -23,6 +14,7 @@ __all__ = [
     "UNKNOWN_SPEAKER",
     "Array",
     "Arrays",
+    "AudioStage",
     "Augmenter",
     "Backend",
     "Batch",
@@ -43,9 +35,10 @@ __all__ = [
     "Trainable",
     "Transform",
     "Ubm",
+    "Vad",
     "VectorBackend",
+    "Windows",
     "hookimpl",
     "in_parallel",
     "stack",
-    "train",
 ]

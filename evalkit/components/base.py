@@ -1,14 +1,13 @@
-"""What every component is, and how one is trained."""
+"""What every component is, and what one that learns adds."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
-import numpy as np
 from pydantic import PrivateAttr
 
-from evalkit.components.data import Arrays, Batch, Dataset, Need
+from evalkit.components.data import Arrays, Batch, Dataset, Need, ReadOnlyArrays
 from evalkit.options import Options
 
 
@@ -23,12 +22,18 @@ class Component(Options):
     name: ClassVar[str]
     thread_safe: ClassVar[bool] = True
     """False makes the framework call this component from one thread at a time."""
+    reads_ids: ClassVar[bool] = False
+    """True if its results depend on recordings' ids. Those often name the speaker, so reports say so."""
+    libraries: ClassVar[tuple[str, ...]] = ()
+    """Distributions that decide its results, and that neither an `import` statement nor its requirements show."""
+
+    _upstream: Mapping[str, Any] = PrivateAttr(default_factory=dict)
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
         if "name" in cls.model_fields:
             raise TypeError(f'{cls.__name__}: write name = "..." with no annotation, which would make it an option')
-        for attribute in ("roles", "forms", "ubm_forms"):
+        for attribute in ("roles", "forms", "ubm_forms", "libraries"):
             if isinstance(value := vars(cls).get(attribute), str):
                 raise TypeError(f'{cls.__name__}: {attribute} is a tuple, so write ("{value}",) with the comma')
 
@@ -37,8 +42,14 @@ class Component(Options):
             raise AttributeError(f"components do not change: return '{name}' from `fit`, and read it in `self.state`")
         super().__setattr__(name, value)
 
+    @classmethod
+    def defines(cls, method: str) -> bool:
+        """Whether the method is the plugin's own, and not the default of its interface."""
+        owner = next(base for base in cls.__mro__ if method in vars(base))
+        return not owner.__module__.startswith("evalkit.components.")
+
     def files(self) -> Sequence[Path]:
-        """Files whose content decides the results, and so the cache key. By default, its options' paths."""
+        """Files and folders whose content decides the results, and so the cache key. By default, its options' paths."""
         values = [item for _, value in self for item in (value if isinstance(value, list | tuple) else [value])]
         return [value for value in values if isinstance(value, Path)]
 
@@ -64,8 +75,14 @@ class Trainable(Component):
     roles: ClassVar[tuple[str, ...]] = ()
     """The data roles that it trains on. A protocol may give each a set of its own; with none, it is the background."""
 
+    builds_on: ClassVar[str | None] = None
+    """The kind of earlier stage that it is given once that is trained."""
+    batch_size: ClassVar[int]
+    """The most examples that one call may get, outside training. It may be an option; without it, 256."""
+    streams: ClassVar[bool] = False
+    """True if what it gives is quicker to compute again than to read, and so is not stored."""
+
     _state: Arrays = PrivateAttr(default_factory=dict)
-    _upstream: Mapping[str, Any] = PrivateAttr(default_factory=dict)
 
     @property
     def state(self) -> Arrays:
@@ -74,14 +91,15 @@ class Trainable(Component):
     def bind(self, state: Arrays | None = None, **upstream: Component | None) -> Self:
         """A copy with this state, and the trained `ubm=` or `backend=` that it builds on."""
         bound = self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
-        bound._state = self._state if state is None else state
+        bound._state = self._state if state is None else ReadOnlyArrays(state)
         bound._upstream = {**self._upstream, **upstream}
         return bound
 
     def needs(self) -> Sequence[Need]:
         """How each role's recordings become examples. By default, one example per recording."""
-        learns = type(self).fit is not Trainable.fit or type(self).start is not Trainable.start
-        return [Need(role) for role in self.roles or ["background"] * learns]
+        if not self.roles and (self.defines("fit") or self.defines("start")):
+            return [Need("background")]
+        return [Need(role) for role in self.roles]
 
     def resolve(self, data: Dataset) -> Self:
         """Replace "auto" options by what the data supports, and refuse numbers that it cannot support.
@@ -107,29 +125,3 @@ class Trainable(Component):
     def update(self, totals: Arrays, step: Pass) -> Arrays:
         """The next state, from the float64 sums of `accumulate`."""
         raise NotImplementedError
-
-
-T = TypeVar("T", bound=Trainable)
-
-
-def add_up(parts: Iterable[Arrays]) -> Arrays:
-    """Sum in float64 and in the given order, so that the result does not depend on who computed what."""
-    totals: Arrays = {}
-    for part in parts:
-        for name in part:
-            if name in totals:
-                totals[name] += part[name]
-            else:
-                totals[name] = np.array(part[name], np.float64)
-        del part  # it may be large, and the next takes a while
-    return totals
-
-
-def train(component: T, data: Dataset) -> T:
-    """Train one component in this thread, with no cache."""
-    component = component.resolve(data).bind(None, **component._upstream)
-    component = component.bind(component.start(data))
-    for step in component.passes():
-        totals = add_up(component.accumulate(batch, step) for batch in data.role(step.role))
-        component = component.bind(component.update(totals, step))
-    return component

@@ -3,10 +3,10 @@
 An example is one recording, or several of one speaker joined: an enrolment, an impostor, a cohort member.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,6 +17,30 @@ Frames: TypeAlias = NDArray[np.float32]  # (frames, dimensions)
 
 UNKNOWN_SPEAKER = 0
 """The speaker code of every enrolment and test, so that evaluation labels cannot reach a score."""
+
+
+def read_only(array: Array) -> Array:
+    """A view for a component: other steps and threads see the same memory."""
+    view = np.asarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+class ReadOnlyArrays(Arrays):
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        super().__init__({name: read_only(array) for name, array in arrays.items()})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ReadOnlyArrays, (dict(self),)
+
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise ValueError("this dict of arrays is read-only")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
+def join_frames(parts: Sequence[Frames]) -> Frames:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
 @dataclass(frozen=True)
@@ -40,7 +64,7 @@ class Need:
 
 @dataclass(frozen=True)
 class Batch:
-    """A few hundred examples at most. Their data is read when asked for; treat it as read-only."""
+    """A few hundred examples at most. Their data is read when asked for, and is read-only."""
 
     speakers: NDArray[np.uint64]
     """(examples,) A code that is the same for one speaker in every batch of a run."""
@@ -48,9 +72,13 @@ class Batch:
     """The ids of each example's recordings."""
     part_lengths: Sequence[Sequence[int]]
     """How many frames each of those recordings gives."""
-    read_frames: Callable[[int], Frames] | None = None
+    sources: Sequence[Any] = ()
+    """For each example, a sequence with an item per recording, which `read_frames` takes."""
+    read_frames: Callable[[Any], Frames] | None = None
     read_statistics: Callable[[], Arrays] | None = None
     read_arrays: Callable[[], Arrays] | None = None
+    key: str = ""
+    """Stands for all that it holds, in the cache."""
 
     @classmethod
     def of(
@@ -68,12 +96,13 @@ class Batch:
         matrices = [np.ascontiguousarray(matrix, np.float32) for matrix in ([] if frames is None else frames)]
         size = len(matrices or next(iter((arrays or statistics or {"": np.empty(0)}).values())))
         return cls(
-            np.full(size, UNKNOWN_SPEAKER, np.uint64) if speakers is None else np.asarray(speakers, np.uint64),
-            [[str(row)] for row in range(size)],
-            [[len(matrix)] for matrix in matrices] or [[0]] * size,
-            matrices.__getitem__ if matrices else None,
-            None if statistics is None else statistics.copy,
-            None if arrays is None else arrays.copy,
+            speakers=np.full(size, UNKNOWN_SPEAKER, np.uint64) if speakers is None else np.asarray(speakers, np.uint64),
+            recordings=[[str(row)] for row in range(size)],
+            part_lengths=[[len(matrix)] for matrix in matrices] or [[0]] * size,
+            sources=[[matrix] for matrix in matrices] or [[None]] * size,
+            read_frames=join_frames if matrices else None,
+            read_statistics=None if statistics is None else statistics.copy,
+            read_arrays=None if arrays is None else arrays.copy,
         )
 
     def __len__(self) -> int:
@@ -82,13 +111,13 @@ class Batch:
     @cached_property
     def lengths(self) -> NDArray[np.int64]:
         """(examples,) Frame counts."""
-        return np.array([sum(parts) for parts in self.part_lengths], np.int64)
+        return read_only(np.array([sum(parts) for parts in self.part_lengths], np.int64))
 
     def frames(self, example: int) -> Frames:
         """One example's feature frames, its recordings joined."""
         if self.read_frames is None:
             raise LookupError("this batch has no frames: the system needs `features`")
-        return self.read_frames(example)
+        return read_only(self.read_frames(self.sources[example]))
 
     def each_frames(self) -> Iterator[Frames]:
         return map(self.frames, range(len(self)))
@@ -102,12 +131,12 @@ class Batch:
         """The UBM's statistics, a row per example."""
         if self.read_statistics is None:
             raise LookupError("this batch has no statistics: the component must set `uses_statistics = True`")
-        return self.read_statistics()
+        return ReadOnlyArrays(self.read_statistics())
 
     @cached_property
     def arrays(self) -> Arrays:
         """What the step before gave, a row per example: a backend's models or summaries."""
-        return self.read_arrays() if self.read_arrays else {}
+        return ReadOnlyArrays(self.read_arrays() if self.read_arrays else {})
 
     @property
     def vectors(self) -> NDArray[np.float32]:
@@ -116,6 +145,39 @@ class Batch:
 
     def with_arrays(self, arrays: Arrays) -> "Batch":
         return replace(self, read_arrays=arrays.copy)
+
+    def copy(self) -> "Batch":
+        """For one call of a component. What it loads is freed with it, and nothing done to it lasts."""
+        recordings, lengths = list(map(list, self.recordings)), list(map(list, self.part_lengths))
+        return replace(self, speakers=read_only(self.speakers), recordings=recordings, part_lengths=lengths)
+
+    def take(self, examples: Iterable[int]) -> "Batch":
+        rows = list(examples)
+        if rows == list(range(len(self))):
+            return self.copy()
+        return Batch(
+            speakers=self.speakers[rows],
+            recordings=[self.recordings[row] for row in rows],
+            part_lengths=[self.part_lengths[row] for row in rows],
+            sources=[self.sources[row] for row in rows],
+            read_frames=self.read_frames,
+            read_statistics=self.read_statistics and (lambda: _rows(self.statistics, rows)),
+            read_arrays=lambda: _rows(self.arrays, rows),
+        ).copy()
+
+    def apart(self) -> "Batch":
+        """Each recording of each example, as an example of its own."""
+        return Batch(
+            speakers=np.repeat(self.speakers, [len(names) for names in self.recordings]),
+            recordings=[[name] for names in self.recordings for name in names],
+            part_lengths=[[length] for lengths in self.part_lengths for length in lengths],
+            sources=[source[part : part + 1] for source in self.sources for part in range(len(source))],
+            read_frames=self.read_frames,
+        )
+
+
+def _rows(arrays: Arrays, rows: list[int]) -> Arrays:
+    return {name: array[rows] for name, array in arrays.items()}
 
 
 @dataclass(frozen=True)
@@ -134,11 +196,16 @@ class Dataset:
         """A data set from memory, which serves every role. Takes what `Batch.of` takes."""
         return cls([Batch.of(frames, **data)], seed)
 
+    @classmethod
+    def by_role(cls, batches: Mapping[str, Sequence[Batch]], seed: int) -> "Dataset":
+        sets = {role: cls([batch.copy() for batch in own], seed) for role, own in batches.items()}
+        return replace(next(iter(sets.values())), others=sets)
+
     def __len__(self) -> int:
         return sum(map(len, self.batches))
 
     def __iter__(self) -> Iterator[Batch]:
-        return map(replace, self.batches)  # copies, so that what each one loads is freed with it
+        return map(Batch.copy, self.batches)
 
     def role(self, name: str | None) -> "Dataset":
         """The data of another of the component's roles. The set itself is that of its first."""
@@ -150,11 +217,11 @@ class Dataset:
 
     @cached_property
     def speakers(self) -> NDArray[np.uint64]:
-        return np.concatenate([batch.speakers for batch in self.batches])
+        return read_only(np.concatenate([batch.speakers for batch in self.batches]))
 
     @cached_property
     def lengths(self) -> NDArray[np.int64]:
-        return np.concatenate([batch.lengths for batch in self.batches])
+        return read_only(np.concatenate([batch.lengths for batch in self.batches]))
 
     @property
     def speaker_count(self) -> int:

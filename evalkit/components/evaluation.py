@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from evalkit.components.base import Component
 from evalkit.components.data import Array, Arrays
 from evalkit.components.roc import Roc
 from evalkit.cost import Cost
+
+if TYPE_CHECKING:
+    from evalkit.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,8 @@ class Evidence:
     """(trials, parts): a column per fused system, or one column to calibrate."""
     seconds: Array | None = None
     """(trials, 2): the seconds of speech in the enrolment and in the test, where known."""
+    trials: "Trials | None" = None
+    """Their table. `fit` gets targets and non-targets; `apply` gets any trials, with no classes or speakers."""
 
 
 class Fuser(Component):

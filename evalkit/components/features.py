@@ -1,14 +1,78 @@
-"""From a recording to feature frames."""
+"""From a recording to feature frames: audio stages, voice activity detection and front ends."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from evalkit.components.base import Component
-from evalkit.components.data import Frames
+from evalkit.components.data import Array, Frames, join_frames, read_only
+from evalkit.errors import PluginError
+
+
+class AudioStage(Component):
+    """Changes a recording before the front end: a degradation, a codec, an enhancer."""
+
+    kind: ClassVar[str] = "audio"
+
+    def alter(self, samples: NDArray[np.float32], sample_rate: int, rng: np.random.Generator) -> NDArray[np.float32]:
+        """New mono samples at the same rate, of any length. Draw only from `rng`."""
+        raise NotImplementedError
+
+
+class Augmenter(AudioStage):
+    """An audio stage that can also add copies of background recordings, as further recordings of their speakers."""
+
+    kind: ClassVar[str] = "augment"
+
+    copies: int = Field(default=1, ge=1, le=100)
+    """Altered copies of each recording."""
+    roles: tuple[str, ...] = ()
+    """The data roles that get the copies. None listed means every role."""
+
+
+@dataclass(frozen=True)
+class Windows:
+    """A recording as a front end frames it. Window w is samples[w * hop : w * hop + length]."""
+
+    samples: NDArray[np.float32]
+    sample_rate: int
+    length: int
+    hop: int
+    known_variances: Array | None = None
+    """From a front end that has them anyway."""
+
+    def __len__(self) -> int:
+        return max(0, 1 + (len(self.samples) - self.length) // self.hop)
+
+    @property
+    def variances(self) -> Array:
+        """(windows,) Of each window's samples, with the divisor length - 1."""
+        if self.known_variances is not None:
+            return read_only(self.known_variances)
+        if not len(self):
+            return np.empty(0, np.float32)
+        return np.lib.stride_tricks.sliding_window_view(self.samples, self.length)[:: self.hop].var(axis=1, ddof=1)
+
+
+class Vad(Component):
+    """Says where a recording holds speech."""
+
+    kind: ClassVar[str] = "vad"
+
+    def detect(self, windows: Windows) -> NDArray[np.bool_]:
+        """(windows,) True for speech."""
+        raise NotImplementedError
+
+    def speech(self, windows: Windows) -> NDArray[np.bool_]:
+        """`detect`, checked."""
+        speech = np.asarray(self.detect(windows))
+        if speech.dtype != bool or speech.shape != (len(windows),):
+            raise PluginError(f"got {speech.dtype} {speech.shape} from the vad '{self.name}', not a bool per window")
+        return speech
 
 
 class FeatureExtractor(Component):
@@ -18,6 +82,8 @@ class FeatureExtractor(Component):
     reads_audio: ClassVar[bool] = True
     upsamples: ClassVar[bool] = False
     """True accepts audio below its sample rate, as a neural model with a fixed rate may. Otherwise that is refused."""
+    applies_vad: ClassVar[bool] = False
+    """True if `extract` calls `find_speech`. Otherwise a system's VAD cuts the samples before it gets them."""
     frames_per_second: ClassVar[Any]
     """A number, or a property where it depends on an option."""
 
@@ -35,18 +101,19 @@ class FeatureExtractor(Component):
 
     def join(self, parts: Sequence[Frames]) -> Frames:
         """One example's frames from those of its recordings, in order and of the same total length."""
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return join_frames(parts)
 
+    def default_vad(self) -> Vad | None:
+        """For a system that names none."""
+        return None
 
-class Augmenter(Component):
-    """Makes altered copies of background recordings, which count as further recordings of their speakers."""
+    def with_vad(self, vad: Vad | None) -> Self:
+        bound = self.model_construct(**dict(self))
+        bound._upstream = {"vad": vad}
+        return bound
 
-    kind: ClassVar[str] = "augment"
-
-    copies: int = Field(default=1, ge=1, le=100)
-    """Altered copies of each recording."""
-    roles: tuple[str, ...] = ()
-    """The data roles that get the copies. None listed means every role."""
-
-    def alter(self, samples: NDArray[np.float32], sample_rate: int, rng: np.random.Generator) -> NDArray[np.float32]:
-        raise NotImplementedError
+    def find_speech(self, windows: Windows) -> NDArray[np.bool_]:
+        """(windows,) By the system's VAD. With none, every window is speech."""
+        upstream = self._upstream
+        vad = upstream["vad"] if upstream else self.default_vad()
+        return np.ones(len(windows), bool) if vad is None else vad.speech(windows)

@@ -5,12 +5,13 @@ A plugin is a module with `@hookimpl` functions, named in the entry-point group 
 
 from collections.abc import Iterable
 from pathlib import Path
+from types import SimpleNamespace
 
 import pluggy
 
 from evalkit.components.base import Component
 from evalkit.components.evaluation import Fuser, Metric
-from evalkit.components.features import Augmenter, FeatureExtractor
+from evalkit.components.features import AudioStage, Augmenter, FeatureExtractor, Vad
 from evalkit.components.modelling import Backend, Normalizer, Scorer, Transform, Ubm
 from evalkit.components.reading import Reader
 
@@ -19,7 +20,9 @@ hookspec = pluggy.HookspecMarker("evalkit")
 
 COMPONENT_HOOKS: dict[str, type[Component]] = {
     "register_readers": Reader,
+    "register_audio_stages": AudioStage,
     "register_augmenters": Augmenter,
+    "register_vads": Vad,
     "register_feature_extractors": FeatureExtractor,
     "register_ubms": Ubm,
     "register_backends": Backend,
@@ -32,21 +35,9 @@ COMPONENT_HOOKS: dict[str, type[Component]] = {
 FILE_HOOKS = {"register_systems": "system", "register_protocols": "protocol"}
 
 
-def _classes() -> Iterable[type[Component]]:
-    """Component classes of the hook's kind."""
+def _offers() -> Iterable[type[Component] | Path]:
+    """Component classes of the hook's kind; or TOML files, each known by its stem."""
     return ()
 
 
-def _files() -> Iterable[Path]:
-    """TOML files, each known by its stem."""
-    return ()
-
-
-class Specs:
-    """Holds a hook specification for every name above."""
-
-
-for _name in COMPONENT_HOOKS:
-    setattr(Specs, _name, staticmethod(hookspec(_classes)))
-for _name in FILE_HOOKS:
-    setattr(Specs, _name, staticmethod(hookspec(_files)))
+SPECS = SimpleNamespace(**dict.fromkeys([*COMPONENT_HOOKS, *FILE_HOOKS], hookspec(_offers)))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit.components.base import Trainable
-from evalkit.components.data import Array, Arrays, Batch, Frames
+from evalkit.components.data import Array, Arrays, Batch, Frames, ReadOnlyArrays, read_only
 
 Rows = NDArray[np.intp]
 
@@ -48,6 +48,7 @@ class Backend(Trainable):
     """Makes speaker models. Give `enroll` and `form`, and `summarise` if tests need more than their frames."""
 
     kind: ClassVar[str] = "backend"
+    builds_on: ClassVar[str | None] = "ubm"
     form: ClassVar[Any]
     """What its models are, for scorers to ask for: a string, or a property where it depends on the UBM."""
     ubm_forms: ClassVar[tuple[str, ...]] = ()
@@ -56,11 +57,18 @@ class Backend(Trainable):
     """False for a backend that needs neither audio nor features."""
     uses_statistics: ClassVar[bool] = False
     """True fills `batch.statistics`, computed once for all systems that share the UBM."""
+    pools_recordings: ClassVar[bool] = False
+    """True gives it one recording at a time, and makes an example the mean of its recordings' arrays."""
 
     @property
     def ubm(self) -> Any:
         """The system's trained UBM. Before training, it has options but no state."""
         return self._upstream["ubm"]
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether a test is summarised as a model is enrolled, so that one stored result serves both."""
+        return type(self).summarise is type(self).enroll
 
     def enroll(self, batch: Batch) -> Arrays:
         raise NotImplementedError
@@ -103,6 +111,7 @@ class Scorer(Trainable):
     """Compares tests with models. Give `score_block` or, to work one test at a time, `score_test`."""
 
     kind: ClassVar[str] = "scorer"
+    builds_on: ClassVar[str | None] = "backend"
     forms: ClassVar[tuple[str, ...]] = ("vectors",)
     """The forms of backend that it works with."""
     uses_statistics: ClassVar[bool] = False
@@ -127,16 +136,16 @@ class Scorer(Trainable):
 
     def score_trials(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
         """(trials,) The framework's one entry point."""
-        if type(self).score_test is Scorer.score_test:
+        if not self.defines("score_test"):
             used, block_rows = np.unique(model_rows, return_inverse=True)
             chosen = {name: array if len(array) == len(used) else array[used] for name, array in models.items()}
-            block = self.score_block(chosen, tests)
+            block = self.score_block(ReadOnlyArrays(chosen), tests)
             if np.shape(block) != (len(used), len(tests)):
                 raise ValueError(f"score_block gave shape {np.shape(block)}, not {(len(used), len(tests))}")
             return block[block_rows, test_rows]
         scores = np.empty(len(model_rows))
         for test, trials in trials_by_test(test_rows):
-            found = self.score_test(models, model_rows[trials], tests, test)
+            found = self.score_test(models, read_only(model_rows[trials]), tests, test)
             if np.shape(found) != trials.shape:
                 raise ValueError(f"score_test gave shape {np.shape(found)}, not {trials.shape}")
             scores[trials] = found

@@ -35,13 +35,13 @@ class Reader(Component):
 
     def trials(self, path: Path) -> Table | pl.DataFrame:
         """A row per trial: `model`, `test`, and `label` if the list has one."""
-        from evalkit.tables import read_key
+        from evalkit.trials import read_key
 
         return read_key(path)
 
     def enrollments(self, path: Path) -> Table | pl.DataFrame:
         """A row per `model` and `recording`."""
-        from evalkit.tables import read_enrollments
+        from evalkit.trials import read_enrollments
 
         return read_enrollments(path)
 

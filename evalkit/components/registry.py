@@ -3,9 +3,8 @@
 import importlib.metadata
 import logging
 import sys
-import time
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -14,13 +13,14 @@ from typing import Any, TypeVar
 import pluggy
 import xxhash
 
+from evalkit.components import watching
 from evalkit.components.base import Component
-from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS, Specs
+from evalkit.components.code import DISTRIBUTION, Code, CodeReader, neighbours_importable
+from evalkit.components.evaluation import Fuser
+from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS, SPECS
 from evalkit.errors import InputError, suggest
 
-DISTRIBUTION = "evalkit-speaker"
 IN_PYTHON = "registered in Python"
-_IMPORTED = time.time()  # no component class is older
 C = TypeVar("C", bound=Component)
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,12 @@ class Entry:
     name: str
     item: Any  # a component class, or the path of a system or protocol
     origin: str
-    code: str | None = None
-    """A hash of a component's source, taken when it was loaded. None where there is no file to hash."""
+    code: Code | None = None
+    """A component's, as it was when it was loaded."""
+
+    @property
+    def built_in(self) -> bool:
+        return self.origin.startswith(f"{DISTRIBUTION} ")
 
     def is_called(self, name: str) -> bool:
         """By its name alone, or as KIND:NAME."""
@@ -46,13 +50,19 @@ class Registry:
         self.entries: dict[tuple[str, str], Entry] = {}
         self.problems: list[str] = []
         self.plugin_files: list[Path] = []
-        self._source_digest = cache(source_digest)
+        self.code_reader = CodeReader()
 
     def load_installed(self) -> None:
         points = [
             (f"{point.dist.name} {point.dist.version}" if point.dist else point.name, point)
             for point in importlib.metadata.entry_points(group="evalkit")
         ]
+        for origin, point in points:
+            package = point.module.partition(".")[0]
+            if origin.split()[0] == DISTRIBUTION:
+                self.code_reader.built_in.add(package)
+            else:
+                watching.watch(package)
         # A name stays with its first owner, so installing a plugin never changes what a built-in name means.
         for origin, point in sorted(points, key=lambda pair: (pair[0].split()[0] != DISTRIBUTION, pair[0])):
             try:
@@ -66,11 +76,15 @@ class Registry:
         if path in self.plugin_files:
             return
         name = f"evalkit_file_{xxhash.xxh3_64_hexdigest(bytes(path))}"
+        sys.modules.pop(name, None)
+        watching.watch(name)
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
+        self.code_reader.forget()
         try:
-            # Compiled from source: a .pyc of the same second and size would hide an edit.
-            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            with neighbours_importable(path.parent):
+                # Compiled from source: a .pyc of the same second and size would hide an edit.
+                exec(compile(path.read_bytes(), path, "exec"), vars(module))
             if not self.add_plugin(module, str(path)):
                 for item in vars(module).values():
                     if _is_component(item) and item.__module__ == name:
@@ -82,7 +96,7 @@ class Registry:
     def add_plugin(self, plugin: object, origin: str) -> bool:
         """Call a plugin's hooks. Says whether it has any."""
         manager = pluggy.PluginManager("evalkit")
-        manager.add_hookspecs(Specs)
+        manager.add_hookspecs(SPECS)  # type: ignore[arg-type]
         manager.register(plugin)
         manager.check_pending()
         for hook, base in COMPONENT_HOOKS.items():
@@ -101,32 +115,39 @@ class Registry:
         """Add one class. Defining it again, as a rerun notebook cell does, replaces it."""
         if not _is_component(component):
             raise TypeError(f"{component!r} is not a component class with a `name`")
-        self._source_digest.cache_clear()
+        self.code_reader.forget()
         entry = self._entry(component, IN_PYTHON)
-        # The class may be older than its file, as in a notebook that did not reload the module after an edit.
-        if any(path.stat().st_mtime > _IMPORTED for name in _packages(component) for path in _code_files(name)):
-            entry = replace(entry, code=None)
         if (old := self.entries.get((entry.kind, entry.name), entry)).origin != entry.origin:
             raise InputError(f"the {entry.kind} name '{entry.name}' is in use by {old.origin}. Choose another.")
         self.entries[entry.kind, entry.name] = entry
         return component
 
+    def entry_of(self, component: Component) -> Entry:
+        return self.entries[component.kind, component.name]
+
+    def find(self, base: type[Component], name: object) -> Any:
+        """The class of that name among those of this kind or a narrower one, if there is one."""
+        return next((each for each in self.classes(base) if each.name == name), None)
+
     def names(self, kind: str) -> list[str]:
         return [name for entry_kind, name in self.entries if entry_kind == kind]
 
     def classes(self, base: type[C]) -> list[type[C]]:
-        return [self.entries[base.kind, name].item for name in self.names(base.kind)]
+        items = (entry.item for entry in self.entries.values())
+        return [item for item in items if isinstance(item, type) and issubclass(item, base)]
 
     def create(self, base: type[C], spec: str | Mapping[str, Any], where: str) -> C:
         """A component from its name, or from a table such as {use = "name", option = 1}."""
         options = {"use": spec} if isinstance(spec, str) else dict(spec)
         name = options.pop("use", None)
-        if not isinstance(name, str):
-            raise InputError(f'{where}: say which {base.kind} with use = "NAME". {self._hint(base.kind, "")}')
-        if (base.kind, name) not in self.entries:
-            raise InputError(f"{where}: there is no {base.kind} called '{name}'. {self._hint(base.kind, name)}")
-        component: type[C] = self.entries[base.kind, name].item
+        if (component := self.find(base, name)) is None:
+            problem = f"there is no {base.kind} called '{name}'" if name else f'say which {base.kind} with use = "NAME"'
+            names = [each.name for each in self.classes(base)]
+            raise InputError(f"{where}: {problem}. {self._hint(str(name or ''), names)}")
         return component.parse(options, f"{where} ({name})")
+
+    def default_fuser(self) -> str:
+        return next((fuser.name for fuser in self.classes(Fuser) if fuser.default), "")
 
     def find_file(self, kind: str, name_or_path: str | Path) -> Path:
         """A system's or protocol's file, from its built-in name, its path, or a folder that has KIND.toml."""
@@ -135,21 +156,17 @@ class Registry:
         for path in (Path(name_or_path), Path(name_or_path, f"{kind}.toml")):
             if path.is_file():
                 return path
-        raise InputError(
-            f"'{name_or_path}' is neither a {kind} file nor a {kind}'s name. {self._hint(kind, str(name_or_path))}"
-        )
+        hint = self._hint(str(name_or_path), self.names(kind))
+        raise InputError(f"'{name_or_path}' is neither a {kind} file nor a {kind}'s name. {hint}")
 
     def _entry(self, component: type[Component], origin: str) -> Entry:
-        for attribute in sorted(component.__class_vars__):
+        for attribute in sorted(component.__class_vars__ - {"batch_size"}):
             if not hasattr(component, attribute):
                 raise TypeError(f"{component.__name__} must set `{attribute}`")
-        digests = [self._source_digest(package) for package in _packages(component)]
-        # A class made inside a function also depends on that call's variables.
-        known = all(digests) and not any("<locals>" in cls.__qualname__ for cls in component.__mro__)
-        return Entry(component.kind, component.name, component, origin, " ".join(digests) if known else None)
+        return Entry(component.kind, component.name, component, origin, self.code_reader.read(component))
 
-    def _hint(self, kind: str, name: str) -> str:
-        return " ".join([suggest(name, self.names(kind)), *(f"Note: {problem}." for problem in self.problems)])
+    def _hint(self, name: str, known: list[str]) -> str:
+        return " ".join([suggest(name, known), *(f"Note: {problem}." for problem in self.problems)])
 
     def _add(self, entry: Entry) -> None:
         owner = self.entries.setdefault((entry.kind, entry.name), entry)
@@ -163,24 +180,15 @@ class Registry:
         log.warning("%s", problem)
 
 
-def source_digest(module_name: str) -> str:
-    """A hash of all the code of a module or package; empty for one with no file, such as a notebook."""
-    code = [path.read_bytes() for path in _code_files(module_name)]
-    return xxhash.xxh3_128_hexdigest(b"\0".join(code)) if code else ""
+def parse_spec(spec: str) -> dict[str, str]:
+    """A component on the command line, NAME or NAME:OPTION=VALUE,..., as the table that a system file would have."""
+    name, _, settings = spec.partition(":")
+    return dict(setting.partition("=")[::2] for setting in settings.split(",") if setting) | {"use": name}
 
 
-def _code_files(module_name: str) -> list[Path]:
-    module = sys.modules.get(module_name)
-    files = [path for folder in getattr(module, "__path__", []) for path in sorted(Path(folder).rglob("*"))]
-    if not files and (file := getattr(module, "__file__", None)):
-        files = [Path(file)]
-    return [path for path in files if path.suffix in (".py", ".so", ".pyd") and path.is_file()]
-
-
-def _packages(component: type[Component]) -> list[str]:
-    """Those that define the class and the components that it inherits from."""
-    names = {cls.__module__.partition(".")[0] for cls in component.__mro__ if issubclass(cls, Component)}
-    return sorted(names - {"evalkit"})
+def describe(component: Component) -> dict[str, Any]:
+    """The table from which `create` makes it again."""
+    return {"use": component.name, **component.model_dump(mode="json")}
 
 
 def _is_component(item: object) -> bool:

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from evalkit import _ranking
-from evalkit.components.data import Array
+from evalkit.components.data import Array, read_only
+
+if TYPE_CHECKING:
+    from evalkit.trials import Trials
 
 Loss = Callable[[Array], Array]
 
@@ -21,22 +24,55 @@ class Roc:
     """
 
     def __init__(
-        self, corners: Callable[[], tuple[Array, Array, Array]], mean: Callable[[Loss, bool], float | Array]
+        self,
+        corners: Callable[[], tuple[Array, Array, Array]],
+        mean: Callable[[Loss, bool], float | Array],
+        scored: "Callable[[], tuple[Trials, Array]]",
+        weights: Callable[[], Array] | None = None,
     ) -> None:
-        self._find_corners, self._mean = corners, mean
+        self._find_corners, self._mean, self._find_scored, self._find_weights = corners, mean, scored, weights
 
     @classmethod
-    def of(cls, scores: ArrayLike, labels: ArrayLike) -> Self:
+    def of(
+        cls, scores: ArrayLike, labels: ArrayLike, scored: "Callable[[], tuple[Trials, Array]] | None" = None
+    ) -> "Roc":
         """From finite scores, and labels (True for a target) that hold both classes."""
-        values, is_target = np.ascontiguousarray(scores, np.float64), np.ascontiguousarray(labels, np.bool_)
-        return cls(
-            lambda: _ranking.corners(values, is_target.view(np.uint8)),
-            lambda loss, target: float(np.mean(loss(values[is_target == target]))),
+        values = np.ascontiguousarray(scores, np.float64)
+        is_target = np.ascontiguousarray(labels, np.bool_)
+
+        def anonymous() -> "tuple[Trials, Array]":
+            from evalkit.trials import Trials
+
+            return Trials.anonymous(is_target), values
+
+        return Roc(
+            corners=lambda: _ranking.corners(values, is_target.view(np.uint8)),
+            mean=lambda loss, target: float(np.mean(loss(read_only(values[is_target == target])))),
+            scored=scored or anonymous,
         )
 
     @cached_property
-    def _corners(self) -> tuple[Array, Array, Array]:
-        return self._find_corners()
+    def _corners(self) -> list[Array]:
+        return [read_only(array) for array in self._find_corners()]
+
+    @cached_property
+    def scored(self) -> "tuple[Trials, Array]":
+        return self._find_scored()
+
+    @property
+    def trials(self) -> "Trials":
+        """The row's table of trials, with any spoofs and unlabelled ones."""
+        return self.scored[0]
+
+    @property
+    def scores(self) -> Array:
+        """(trials,)"""
+        return read_only(self.scored[1])
+
+    @property
+    def weights(self) -> Array:
+        """(trials,) How often each trial counts in this resample. A metric that reads `scores` must weigh them so."""
+        return read_only(self._find_weights() if self._find_weights else np.ones(len(self.trials)))
 
     @property
     def thresholds(self) -> Array:
@@ -57,7 +93,8 @@ class Roc:
         miss, fa = np.atleast_2d(self.p_miss), np.atleast_2d(self.p_fa)
         vertices = _ranking.hull(miss, fa)
         shape = (*self.p_miss.shape[:-1], -1)
-        return np.take_along_axis(miss, vertices, 1).reshape(shape), np.take_along_axis(fa, vertices, 1).reshape(shape)
+        hull_miss, hull_fa = (read_only(np.take_along_axis(rate, vertices, 1).reshape(shape)) for rate in (miss, fa))
+        return hull_miss, hull_fa
 
     def target_mean(self, loss: Loss) -> float | Array:
         """The mean of loss(scores) over the target trials."""

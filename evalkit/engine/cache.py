@@ -18,20 +18,13 @@ import safetensors.numpy
 import xxhash
 from filelock import FileLock, Timeout
 
+from evalkit.chain.store import Entry
 from evalkit.components import Arrays
-from evalkit.errors import InputError
+from evalkit.errors import InputError, LostEntry
 
 SUFFIX = ".evalkit"
 OWN_FILE = re.compile(r"[0-9a-f]{16,32}(\.partial)?\.evalkit")  # pruning touches no other
 CHECKSUM_BYTES = 16
-
-
-class LostEntry(Exception):
-    """An entry is gone, or was damaged and has been removed. Running the plan again recomputes it."""
-
-    def __init__(self, path: Path, damaged: bool = False) -> None:
-        super().__init__(path, damaged)
-        self.path, self.damaged = path, damaged
 
 
 def discard(path: Path) -> LostEntry:
@@ -70,7 +63,7 @@ def publish(file: BinaryIO, path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Entry:
+class FileEntry(Entry):
     """Named arrays on disk: a checksum, then safetensors."""
 
     path: Path
@@ -91,16 +84,10 @@ class Entry:
             raise LostEntry(self.path) from None
         if xxhash.xxh3_128_digest(data) != checksum:
             raise discard(self.path)
-        arrays = dict(sorted(safetensors.numpy.load(data).items()))
-        for array in arrays.values():
-            array.flags.writeable = False  # other threads and steps see the same memory
-        return arrays
+        return dict(sorted(safetensors.numpy.load(data).items()))
 
-    def size(self) -> int:
-        try:
-            return self.path.stat().st_size
-        except FileNotFoundError:
-            raise LostEntry(self.path) from None
+    def remove(self) -> None:
+        self.path.unlink(missing_ok=True)
 
 
 class Cache:
@@ -110,10 +97,13 @@ class Cache:
         self.distrust = False
         """Set once an entry was damaged: others may be too, so each is verified when looked up."""
 
-    def entry(self, kind: str, key: str) -> Entry:
-        return Entry(self.folder / kind / key[:1] / f"{key}{SUFFIX}")
+    def path(self, kind: str, key: str) -> Path:
+        return self.folder / kind.replace(" ", "-") / key[:1] / f"{key}{SUFFIX}"
 
-    def has(self, entry: Entry) -> bool:
+    def entry(self, kind: str, key: str) -> FileEntry:
+        return FileEntry(self.path(kind, key))
+
+    def has(self, entry: FileEntry) -> bool:
         if self.distrust:
             with suppress(LostEntry):
                 entry.read()

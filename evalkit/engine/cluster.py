@@ -1,15 +1,18 @@
 """The same tasks on Dask distributed, over a shared file system."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from evalkit import kernels
-from evalkit.components.registry import IN_PYTHON, installed
-from evalkit.engine.executor import Executor, Progress, silent, single_threaded_blas
+from evalkit.chain.store import Progress
+from evalkit.components import Component, watching
+from evalkit.components.registry import IN_PYTHON, Entry, installed
+from evalkit.engine.executor import Pool, single_threaded_blas
 from evalkit.engine.keys import versions
 from evalkit.errors import InputError, import_extra
 
@@ -23,45 +26,40 @@ class _Setup:
     versions: Mapping[str, str]
     instruction_set: str
     plugin_files: tuple[Path, ...]
-    code: Mapping[tuple[str, str], str | None]
+    code: Mapping[tuple[str, str], object]
     cache_folder: Path
 
 
-class Cluster(Executor):
-    def __init__(self, scheduler: Any, used: set[tuple[str, str]], cache_folder: Path, progress: Progress = silent):
-        """`scheduler` is an address or a client; `used` has the kind and name of each component of the run."""
-        super().__init__(progress)
-        distributed = import_extra("distributed", "dask", "--scheduler")
-        self._own_client = isinstance(scheduler, str)
-        try:
-            self._client = distributed.Client(scheduler, set_as_default=False) if self._own_client else scheduler
-        except (OSError, ValueError) as error:
-            raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
-        entries = [installed().entries[key] for key in used]
-        code = {(entry.kind, entry.name): entry.code for entry in entries if entry.origin != IN_PYTHON}
-        self._setup = _Setup(versions(), kernels.instruction_set(), (*installed().plugin_files,), code, cache_folder)
-        self._slots = 1
+@contextmanager
+def cluster(scheduler: Any, used: Iterable[Component], cache_folder: Path, progress: Progress) -> Iterator[Pool]:
+    """`scheduler` is an address or a client."""
+    distributed = import_extra("distributed", "dask", "--scheduler")
+    entries = map(installed().entry_of, used)
+    code = {(entry.kind, entry.name): _code_of(entry) for entry in entries if entry.origin != IN_PYTHON}
+    setup = _Setup(versions(), kernels.instruction_set(), tuple(installed().plugin_files), code, cache_folder)
 
-    @property
-    def slots(self) -> int:
-        return self._slots
-
-    def in_order(self, *arguments: Any, **options: Any) -> Any:
-        self._slots = max(1, sum(self._client.nthreads().values()))  # workers come and go
-        return super().in_order(*arguments, **options)
-
-    def submit(self, task: Callable[[], Any]) -> Any:
+    def submit(task: Callable[[], Any]) -> Any:
         import cloudpickle
 
         # Pickled apart, since the worker can only unpickle it after loading the run's plugin files.
-        return self._client.submit(_run_on_worker, self._setup, cloudpickle.dumps(task), pure=False)
+        return client.submit(_run_on_worker, setup, set(watching.journals), cloudpickle.dumps(task), pure=False)
 
-    def __exit__(self, *error: object) -> None:
-        if self._own_client:
-            self._client.close()
+    with ExitStack() as closing:
+        client = scheduler
+        if isinstance(scheduler, str):
+            try:
+                client = distributed.Client(scheduler, set_as_default=False)
+            except (OSError, ValueError) as error:
+                raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
+            closing.callback(client.close)
+        yield Pool(submit, lambda: max(1, sum(client.nthreads().values())), progress)
 
 
-def _run_on_worker(setup: _Setup, task: bytes) -> Any:
+def _code_of(entry: Entry | None) -> object:
+    return entry and entry.code and (entry.code.packages, entry.code.helpers)
+
+
+def _run_on_worker(setup: _Setup, journals: set[tuple[str, Path]], task: bytes) -> Any:
     import cloudpickle
     from distributed import get_worker
 
@@ -71,6 +69,8 @@ def _run_on_worker(setup: _Setup, task: bytes) -> Any:
             _require_same(setup)
         except InputError as error:
             raise InputError(f"the Dask worker {get_worker().address} is refused: {error}") from None
+        for package, journal in journals:
+            watching.keep_journal(package, journal)
     return cloudpickle.loads(task)()
 
 
@@ -91,5 +91,5 @@ def _require_same(setup: _Setup) -> None:
     for path in setup.plugin_files:
         installed().load_file(path)
     for (kind, name), code in setup.code.items():
-        if (entry := installed().entries.get((kind, name))) is None or entry.code != code:
+        if _code_of(installed().entries.get((kind, name))) != code:
             raise InputError(f"its {kind} '{name}' is missing, or has other code. Install the same and restart it.")

@@ -1,7 +1,5 @@
 """Hashes of files' contents, remembered by size, times and inode so that an unchanged file is read once."""
 
-import os
-import stat
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,10 +9,10 @@ import numpy as np
 import xxhash
 
 from evalkit.audio import split_location
-from evalkit.engine.cache import SUFFIX, Cache, Entry, LostEntry, touch
-from evalkit.engine.executor import Executor
-from evalkit.engine.keys import digest
-from evalkit.hashing import hash_file
+from evalkit.chain.store import Executor
+from evalkit.engine.cache import SUFFIX, Cache, FileEntry, touch
+from evalkit.errors import LostEntry
+from evalkit.hashing import digest, hash_files, signature
 
 FILES_PER_TASK = 256
 SETTLED_NS = 2_000_000_000  # a younger file could change again within one tick of its file system's clock
@@ -28,7 +26,7 @@ class Contents:
         self._remembered: dict[bytes, bytes] = {}
         for path in cache.folder.glob(f"contents/*/{'?' * 32}{SUFFIX}"):
             with suppress(LostEntry):
-                self._remembered.update(Entry(path).read()["pairs"].view("V16").reshape(-1, 2).tolist())
+                self._remembered.update(FileEntry(path).read()["pairs"].view("V16").reshape(-1, 2).tolist())
                 touch(path)
 
     def __call__(self, locations: Sequence[str]) -> list[str | None]:
@@ -44,30 +42,24 @@ class Contents:
 
     def _look_up(self, file: str, unknown: dict[str, bytes | None]) -> None:
         self._digests[file] = None
-        with suppress(OSError, ValueError):
-            status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files would double the time)
-            if stat.S_ISREG(status.st_mode):
-                self.sizes[file] = status.st_size
-                signs = (file, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-                signature = xxhash.xxh3_128_digest(repr(signs).encode())
-                if signature in self._remembered:
-                    self._digests[file] = self._remembered[signature].hex()
-                else:
-                    unknown[file] = signature if time.time_ns() - status.st_ctime_ns > SETTLED_NS else None
+        if (status := signature(file)) is None:
+            return
+        self.sizes[file] = status.size
+        mark = xxhash.xxh3_128_digest(repr((file, *status)).encode())
+        if mark in self._remembered:
+            self._digests[file] = self._remembered[mark].hex()
+        else:
+            unknown[file] = mark if time.time_ns() - status.changed_ns > SETTLED_NS else None
 
-    def _hash(self, signatures: dict[str, bytes | None]) -> None:
-        files = list(signatures)
+    def _hash(self, marks: dict[str, bytes | None]) -> None:
+        files = list(marks)
         groups = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
-        results = self._executor.map("hashing files", [partial(_hash_files, group) for group in groups])
+        results = self._executor.map("hashing files", [partial(hash_files, group) for group in groups])
         pairs = bytearray()
         for file, content in zip(files, [content for result in results for content in result], strict=True):
-            self._digests[file] = content.hex() if content else None
-            if content and (signature := signatures[file]):
-                pairs += signature + content
+            self._digests[file] = content
+            if content and (mark := marks[file]):
+                pairs += mark + bytes.fromhex(content)
         if pairs:
             table = np.frombuffer(pairs, np.uint8)
             self._cache.entry("contents", digest(table)).write({"pairs": table})
-
-
-def _hash_files(files: Sequence[str]) -> list[bytes | None]:
-    return [hash_file(file) for file in files]

@@ -1,34 +1,24 @@
 """A protocol's recordings as one chain sees them: training data by role, enrolments and tests, in keyed batches."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 import polars as pl
 import xxhash
 
-from evalkit.components import UNKNOWN_SPEAKER, Array, Batch, Need
-from evalkit.engine.cache import Entry
-from evalkit.engine.examples import PART, Examples, first_frames, make_examples
-from evalkit.engine.features import View
-from evalkit.engine.keys import digest
-from evalkit.engine.packs import ExampleReader
-from evalkit.errors import InputError
-from evalkit.protocol.model import Condition, Protocol
+from evalkit.chain import stages
+from evalkit.chain.stages import ENROLL, TEST, Chain
+from evalkit.components import Array, Batch, Frames, Need, Trainable
+from evalkit.engine.examples import FEWER_PIECES, PART, PIECES, Examples, first_frames, make_examples
+from evalkit.engine.executor import stop_if_cancelled
+from evalkit.engine.features import Features
+from evalkit.engine.packs import read_frames
+from evalkit.errors import InputError, first_few
+from evalkit.hashing import digest
+from evalkit.protocol.model import Condition, Protocol, union
 from evalkit.protocol.schema import BACKGROUND
-from evalkit.system import Chain
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """A batch, and the key of everything that it holds."""
-
-    key: str
-    batch: Batch
-    entry: Entry | None = None
-    """Where the last step put its arrays."""
 
 
 class Labels:
@@ -51,78 +41,134 @@ class Labels:
         return self.protocol.recordings[self.protocol.partition or "id"].fill_null("").to_numpy()
 
 
-def rows_for(protocol: Protocol, condition: Condition, role: str) -> Array:
-    name = condition.set_name(role)
-    if name not in protocol.sets:
-        raise InputError(f"{protocol.path}: the role '{role}' needs training data. Add a [background] to the protocol.")
-    return protocol.sets[name]
+@dataclass(frozen=True)
+class FrameReader:
+    copies: Sequence[Features]
+    """The front end on the recordings themselves, then on each augmented copy."""
 
+    def __call__(self, parts: Array) -> Frames:
+        stop_if_cancelled()
+        pieces = [
+            read_frames(self.copies[copy].folder, index)[first : first + count]
+            for index, _, copy, first, count, *_ in parts.tolist()
+        ]
+        return self.copies[0].front_end.join(pieces)
 
-def copies_for(chain: Chain, role: str) -> int:
-    augment = chain.augment
-    return augment.copies if augment is not None and role in (augment.roles or [role]) else 0
+    def identify(self, parts: Array) -> list[tuple[object, ...]]:
+        """Equal only for the same frames."""
+        return [
+            (self.copies[copy].folder.name, index[0], first, count)
+            for index, _, copy, first, count, *_ in parts.tolist()
+        ]
 
 
 @dataclass(frozen=True)
 class Corpus:
     labels: Labels
     chain: Chain
-    views: Sequence[View]
-    """The chain's front end on the recordings, then on each augmented copy. Empty if it has no features."""
-    indexes: Mapping[View, Array]
+    condition: Condition
     seed: int
+    features: Mapping[str, Sequence[Features]]
+    """By use, and then by copy. Empty if the chain has no front end."""
+    indexes: Mapping[Features, Array]
 
     @property
     def frames_per_second(self) -> float | None:
         return None if self.chain.features is None else self.chain.features.frames_per_second
 
-    def training(self, need: Need, condition: Condition, partition: str | None, pieces: int) -> list[Chunk]:
-        protocol = self.labels.protocol
-        rows = rows_for(protocol, condition, need.role)
-        rows = rows if partition is None else rows[self.labels.partitions[rows] == partition]
-        rows = rows[np.lexsort((self.labels.order[rows], self.labels.sessions[rows], self.labels.speakers[rows]))]
-        name = condition.set_name(need.role)
-        where = f"the set '{name}'" + ("" if partition is None else f" for {protocol.partition} '{partition}'")
-        parts = self._parts(rows)
+    @property
+    def partitions(self) -> Array | None:
+        """Of each of the condition's tests."""
+        partitioned = self.chain.partition and self.labels.protocol.partition
+        return self.labels.partitions[self.condition.test_rows] if partitioned else None
+
+    def wanted(self) -> list[tuple[Features, Array]]:
+        """The recordings whose frames it needs from each front end."""
+        if not self.features:
+            return []
+        found = [(self.features[use][0], rows) for use, rows in self._trial_rows().items()]
+        for role in self.chain.roles():
+            copies = self.features[stages.BACKGROUND][: 1 + self.chain.copies(role)]
+            found += [(features, self._rows_for(role)) for features in copies]
+        return found
+
+    def silent(self) -> Array:
+        """The enrolment and test recordings that have no speech."""
+        return np.concatenate([self._without_speech(use, rows) for use, rows in self._trial_rows().items()])
+
+    def notes(self) -> list[str]:
+        if not self.features:
+            return []
+        notes = []
+        rates = np.maximum.reduce([self.indexes[each]["sample_rate"] for each, _ in self.wanted()])
+        rate = self.features[TEST][0].front_end.sample_rate
+        if len(other := rates[(rates > 0) & (rates != rate)]):
+            notes.append(f"Recordings resampled to {rate} Hz: {len(other):,} (from {first_few(np.unique(other))} Hz).")
+        trained_on = union(np.empty(0, np.int64), *map(self._rows_for, self.chain.roles()))
+        uses = {"Background": (stages.BACKGROUND, trained_on), "Enrolment": (ENROLL, union(self.condition.enroll_rows))}
+        for what, (use, rows) in uses.items():
+            if names := [self.labels.ids[row] for row in self._without_speech(use, rows)]:
+                notes.append(f"{what} recordings left out for having no speech: {len(names):,} ({first_few(names)}).")
+        return notes
+
+    def training(self, partition: str | None, component: Trainable, need: Need) -> list[Batch]:
+        labels, name = self.labels, self.condition.set_name(need.role)
+        where = f"the set '{name}'" + ("" if partition is None else f" for {labels.protocol.partition} '{partition}'")
+        rows = self._rows_for(need.role)
+        rows = rows if partition is None else rows[labels.partitions[rows] == partition]
+        rows = rows[np.lexsort((labels.order[rows], labels.sessions[rows], labels.speakers[rows]))]
+        parts = self._parts(stages.BACKGROUND, rows)
         if name == BACKGROUND and (minutes := self.chain.background.minutes) and (rate := self.frames_per_second):
             if minutes > (there := parts["count"].sum() / rate / 60):
                 raise InputError(f"background.minutes is {minutes:g}, but {where} has {there:.1f} minutes of speech.")
             parts = first_frames(parts, round(minutes * 60 * rate), self.seed)
-        copies = [self._parts(parts["row"], copy + 1) for copy in range(copies_for(self.chain, need.role))]
+        copies = [self._parts(stages.BACKGROUND, parts["row"], n + 1) for n in range(self.chain.copies(need.role))]
         parts = np.concatenate([parts, *copies])
-        examples = make_examples(
-            parts[np.argsort(parts["speaker"], kind="stable")], need, self.frames_per_second, self.seed
-        )
+        parts = parts[np.argsort(parts["speaker"], kind="stable")]
+        examples = make_examples(parts, need, self.frames_per_second, self.seed)
         if not len(examples):
             speech = f"over {need.min_seconds:g} s of speech" if need.min_seconds else "speech"
             raise InputError(f"{where} has no recording with {speech} for the role '{need.role}'.")
-        return [self._chunk(part, self.labels.speaker_codes[part.speakers]) for part in examples.batches(True, pieces)]
+        pieces = examples.batches(True, PIECES if component.kind == "ubm" else FEWER_PIECES)
+        return [self._batch(stages.BACKGROUND, piece, labels.speaker_codes[piece.speakers]) for piece in pieces]
 
-    def enrolments(self, condition: Condition) -> Examples:
-        examples = Examples(self._parts(condition.enroll_rows), condition.enroll_starts)
-        return examples.without_empty_parts() if self.views else examples
+    def enrolments(self) -> Examples:
+        examples = Examples(self._parts(ENROLL, self.condition.enroll_rows), self.condition.enroll_starts)
+        return examples.without_empty_parts() if self.features else examples
 
-    def tests(self, condition: Condition) -> Examples:
-        return Examples.singles(self._parts(condition.test_rows))
+    def tests(self) -> Examples:
+        return Examples.singles(self._parts(TEST, self.condition.test_rows))
 
-    def evaluation_chunks(self, examples: Examples) -> list[Chunk]:
-        return [self._chunk(part, np.full(len(part), UNKNOWN_SPEAKER, np.uint64)) for part in examples.batches(False)]
+    def unlabelled_batches(self, use: str, examples: Examples) -> list[Batch]:
+        return [self._batch(use, piece, None) for piece in examples.batches(False)]
 
-    def _parts(self, rows: Array, copy: int = 0) -> Array:
+    def _trial_rows(self) -> dict[str, Array]:
+        return {ENROLL: self.condition.enroll_rows, TEST: self.condition.test_rows}
+
+    def _rows_for(self, role: str) -> Array:
+        protocol, name = self.labels.protocol, self.condition.set_name(role)
+        if name not in protocol.sets:
+            raise InputError(f"{protocol.path}: the role '{role}' needs training data. Add a [background] to it.")
+        return protocol.sets[name]
+
+    def _without_speech(self, use: str, rows: Array) -> Array:
+        if not (self.features and len(rows)):
+            return rows[:0]
+        return rows[self.indexes[self.features[use][0]]["frames"][rows] == 0]
+
+    def _parts(self, use: str, rows: Array, copy: int = 0) -> Array:
         parts = np.zeros(len(rows), PART)
         parts["row"], parts["copy"] = rows, copy
         parts["speaker"], parts["session"] = self.labels.speakers[rows], self.labels.sessions[rows]
-        if self.views:
-            parts["index"] = self.indexes[self.views[copy]][rows]
+        if self.features:
+            parts["index"] = self.indexes[self.features[use][copy]][rows]
             parts["count"] = parts["index"]["frames"]
         return parts
 
-    def _chunk(self, examples: Examples, speakers: Array) -> Chunk:
-        parts, spans = examples.parts, list(pairwise(examples.starts.tolist()))
-        names, counts = [self.labels.ids[row] for row in parts["row"].tolist()], parts["count"].tolist()
-        folders = [view.folder for view in self.views[: parts["copy"].max() + 1]]
-        extractor = self.chain.features
-        reader = None if extractor is None else ExampleReader(extractor, folders, parts, examples.starts)
-        content = (parts["index"]["key"], parts["copy"], parts["first"], parts["count"], examples.starts)
-        key = digest([folder.name for folder in folders], names, speakers, *content)
-        return Chunk(key, Batch(speakers, [names[a:b] for a, b in spans], [counts[a:b] for a, b in spans], reader))
+    def _batch(self, use: str, examples: Examples, speakers: Array | None) -> Batch:
+        parts = examples.parts
+        copies = self.features.get(use, [])[: parts["copy"].max() + 1]
+        batch = examples.as_batch(self.labels.ids, FrameReader(copies) if copies else None, speakers)
+        content = (parts["index"]["key"], parts["copy"], parts["first"], parts["count"])
+        key = digest([each.folder.name for each in copies], batch.recordings, batch.speakers, *content)
+        return replace(batch, key=key)

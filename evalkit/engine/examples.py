@@ -4,13 +4,14 @@ Everything here is index arithmetic on frame counts and labels. It depends on th
 number of workers or on the order of a list.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from evalkit.components import Array, Need
+from evalkit.chain.store import BATCH_EXAMPLES
+from evalkit.components import UNKNOWN_SPEAKER, Array, Batch, Frames, Need
 from evalkit.engine.packs import INDEX
 
 PART = np.dtype(
@@ -24,7 +25,6 @@ PART = np.dtype(
         ("session", "i8"),
     ]
 )
-BATCH_EXAMPLES = 256
 BATCH_FRAMES = 1_000_000
 SMALLEST_BATCH_FRAMES = 4_096
 # A small set is still split, to keep several workers busy. Models on statistics or vectors get fewer pieces, since
@@ -63,6 +63,19 @@ class Examples:
     def without_empty_parts(self) -> "Examples":
         spoken = self.parts["count"] > 0
         return Examples(self.parts[spoken], np.concatenate([[0], np.cumsum(spoken)])[self.starts])
+
+    def as_batch(self, ids: Sequence[str], read: Callable[[Array], Frames] | None, speakers: Array | None) -> Batch:
+        """`ids` is by row, and `read` takes one example's parts. Enrolments and tests are given no speakers."""
+        spans = list(pairwise(self.starts.tolist()))
+        names = [ids[row] for row in self.parts["row"].tolist()]
+        counts = self.parts["count"].tolist()
+        return Batch(
+            speakers=np.full(len(self), UNKNOWN_SPEAKER, np.uint64) if speakers is None else speakers,
+            recordings=[names[start:end] for start, end in spans],
+            part_lengths=[counts[start:end] for start, end in spans],
+            sources=[self.parts[start:end] for start, end in spans],
+            read_frames=read,
+        )
 
     def batches(self, whole_speakers: bool, pieces: int = PIECES) -> Iterator["Examples"]:
         reach = np.concatenate([[0], np.cumsum(self.lengths)])
@@ -108,7 +121,9 @@ def make_examples(parts: Array, need: Need, frames_per_second: float | None, see
     if need.per_speaker is None and need.limit is None:
         return examples
     order, turns = in_turns(examples.speakers, seed)
-    return examples.take(np.sort(order[turns[order] < (need.per_speaker or len(order))][: need.limit]))
+    if need.per_speaker is not None:
+        order = order[turns[order] < need.per_speaker]
+    return examples.take(np.sort(order[: need.limit]))
 
 
 def _joined(parts: Array, need: Need, frames: int | None) -> Examples:

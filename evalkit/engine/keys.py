@@ -1,61 +1,178 @@
-"""Cache keys: hashes of a step's inputs, options and code."""
+"""All that decides a component's results, or a recording's samples: for the cache's keys and for exported systems."""
 
-import importlib.metadata
+import json
+import logging
+import shlex
+import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
-import numpy as np
-import xxhash
-
-import evalkit
 from evalkit import kernels
-from evalkit.components import Component
-from evalkit.components.registry import installed, source_digest
-from evalkit.errors import InputError
+from evalkit.audio import Source, split_location
+from evalkit.components import Component, watching
+from evalkit.components.code import Code, installed_versions
+from evalkit.components.registry import installed
+from evalkit.engine.cache import Cache, publish, scratch_file, touch
+from evalkit.errors import InputError, LostEntry
+from evalkit.hashing import HashFiles, digest
+from evalkit.version import __version__
 
-NUMERIC_LIBRARIES = (
-    *("numpy", "scipy", "scikit-learn", "soundfile", "soxr", "desphere", "av"),
-    *("kaldi-native-io", "kaldi-native-fbank", "onnxruntime", "torch", "jax"),
-)
-
-
-def digest(*parts: object) -> str:
-    """Of arrays, and of values whose `repr` tells all about them."""
-    state = xxhash.xxh3_128()
-    for part in parts:
-        data = np.ascontiguousarray(part).tobytes() if isinstance(part, np.ndarray) else repr(part).encode()
-        state.update(len(data).to_bytes(8, "little"))
-        state.update(data)
-    return state.hexdigest()
+NUMERIC_LIBRARIES = ("numpy", "scipy", "soundfile", "soxr", "desphere")
+_THIS_PROCESS = uuid.uuid4().hex
+log = logging.getLogger(__name__)
 
 
 @cache
 def versions() -> dict[str, str]:
-    """Of everything but plugins that could change a number."""
-    found = {"evalkit": evalkit.__version__, "evalkit code": source_digest("evalkit")}
-    for library in NUMERIC_LIBRARIES:
-        with suppress(importlib.metadata.PackageNotFoundError):
-            found[library] = importlib.metadata.version(library)
-    return found
+    """Of evalkit with its built-in plugins, and of the libraries through which they compute."""
+    own = {"evalkit": __version__, "evalkit code": installed().code_reader.own_digest()}
+    return own | installed_versions(NUMERIC_LIBRARIES)
+
+
+def code_of(component: Component) -> Code:
+    code = installed().entry_of(component).code
+    assert code is not None
+    return code
+
+
+def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
+    """The hash of each file that it names, and of each file in a folder that it names."""
+    files = []
+    for path in map(Path, component.files()):
+        files += [str(each) for each in sorted(path.rglob("*")) if not each.is_dir()] if path.is_dir() else [str(path)]
+    hashes = hash_files(files)
+    if None in hashes:
+        raise InputError(f"{component.kind} '{component.name}': cannot read {files[hashes.index(None)]}")
+    return dict(zip(files, map(str, hashes), strict=True))
+
+
+def dependencies(component: Component, hash_files: HashFiles) -> tuple[dict[str, str], dict[str, str]]:
+    """Hashes of its package's data and of its helper modules; and versions. Neither depends on where they are."""
+    code, entry = code_of(component), installed().entry_of(component)
+    data = code.data_files()
+    hashes = {"its package's data": digest(list(data), hash_files(list(map(str, data.values()))))}
+    hashes |= {f"the module {name}": content for name, content in code.helpers.items()}
+    return hashes, code.versions([*component.libraries, *([] if entry.built_in else entry.origin.split()[:1])])
 
 
 class ComponentKeys:
-    """Keys of components for one run, given a way to hash the files that they name."""
+    """For one run."""
 
-    def __init__(self, file_digests: Callable[[Sequence[str]], list[str | None]]) -> None:
-        self._file_digests = file_digests
+    def __init__(self, cache: Cache, hash_files: HashFiles) -> None:
+        self._cache, self._hash_files = cache, hash_files
         self._platform = digest(versions(), kernels.instruction_set())
-        self._this_run = uuid.uuid4().hex
+        self._keys: dict[tuple[type, str], str] = {}
+        self._journals: dict[type, set[Path]] = {}
 
     def __call__(self, component: Component) -> str:
-        files = [str(path) for path in component.files()]
-        contents = self._file_digests(files)
-        if None in contents:
-            raise InputError(f"{component.kind} '{component.name}': cannot read {files[contents.index(None)]}")
-        # Code with no file, as in a notebook, may have changed at any time: its results serve this run alone.
-        code = installed().entries[component.kind, component.name].code or self._this_run
-        return digest(
-            self._platform, code, component.kind, component.name, component.model_dump_json(), files, contents
-        )
+        identity = type(component), component.model_dump_json()
+        if identity not in self._keys:
+            self._keys[identity] = self._key(component)
+        return self._keys[identity]
+
+    def opened_files(self, component: Component) -> dict[str, str]:
+        """The hash of each file that its plugin has been seen to open by itself."""
+        journals = self._journals.get(type(component), ())
+        return {path: content for journal in journals for path, content in _read_journal(journal)}
+
+    def _key(self, component: Component) -> str:
+        code, files = code_of(component), named_files(component, self._hash_files)
+        options = component.kind, component.name, component.model_dump_json()
+        key = digest(self._platform, options, files, code.packages, *dependencies(component, self._hash_files))
+        if not code.packages:  # a built-in component names all that it opens
+            return key
+        # Where the code is matters too, since it may open files beside it.
+        key = digest(key, code.files)
+        key = digest(key, self._generation(component, key))
+        if code.unseen_reader and not files:
+            log.warning(
+                "the %s '%s' is computed anew, since its plugin uses %s, which opens files unseen. To have it reused, "
+                "name those files in a Path option or in `files()`.",
+                *(component.kind, component.name, code.unseen_reader),
+            )
+            return uuid.uuid4().hex
+        if not code.known:
+            return uuid.uuid4().hex
+        return key if code.watched else digest(key, _THIS_PROCESS)
+
+    def _generation(self, component: Component, key: str) -> str:
+        """A random name, kept for as long as every file in its journal is unchanged."""
+        current = self._cache.path("opened", key)
+        name = ""
+        with suppress(LostEntry, OSError, ValueError):
+            stored = current.read_text()
+            opened = _read_journal(self._cache.path("opened", stored))
+            if self._hash_files([path for path, _ in opened]) == [content for _, content in opened]:
+                name = stored
+        if not name:
+            name = uuid.uuid4().hex
+            _write(self._cache.path("opened", name), f"{name}\n")
+            _write(current, name)
+        journal = self._cache.path("opened", name)
+        touch(current)
+        touch(journal)
+        self._journals.setdefault(type(component), set()).add(journal)
+        for package in code_of(component).packages:
+            watching.keep_journal(package, journal)
+        return name
+
+
+def _read_journal(journal: Path) -> list[tuple[str, str]]:
+    """Its first line is its own name, so that an emptied one is not taken for one that lists no file."""
+    lines = journal.read_text().splitlines() if journal.exists() else []
+    if lines[:1] != [journal.stem]:
+        raise LostEntry(journal)
+    return [tuple(json.loads(line)) for line in set(lines[1:])]
+
+
+def _write(path: Path, text: str) -> None:
+    with scratch_file(path.parent) as file:
+        file.write(text.encode())
+        publish(file, path)
+
+
+def recording_keys(sources: Sequence[Source], hash_files: HashFiles) -> list[str]:
+    commands = {source.path: _words(source.path) for source in sources if source.command}
+    files = [source.path for source in sources if not source.command]
+    files += [word for programs, arguments in commands.values() for word in (*programs, *arguments)]
+    hashes = dict(zip(files, hash_files(files), strict=True))
+    keys = []
+    for source in sources:
+        if source.command:
+            programs, arguments = ([hashes[word] for word in words] for words in commands[source.path])
+            # What a command gives is never reused if it names no file.
+            content, way_in = programs + arguments if any(arguments) else [uuid.uuid4().hex], source.path
+        else:
+            content, way_in = [hashes[source.path]], split_location(source.path)[1]
+        if source.path.lower().endswith((".m4a", ".mp4")):
+            content.append(str(_ffmpeg_version()))
+        keys.append(digest((content, way_in, source.channel, source.start, source.end, source.raw)))
+    return keys
+
+
+def _words(command: str) -> tuple[list[str], list[str]]:
+    """The programs or scripts of a shell pipeline, and the words that could be their input files."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    programs, arguments, starts_a_program = [], [], True
+    with suppress(ValueError):  # the shell will refuse it too
+        for word in lexer:
+            if starts_a_program and "=" not in word:
+                programs.append(_program(word))
+            else:
+                arguments += [word, word.rpartition("=")[2]]
+            starts_a_program = word in ("|", ";", "&&", "||", "(") or (starts_a_program and "=" in word)
+    return programs, arguments
+
+
+@cache
+def _program(word: str) -> str:
+    return shutil.which(word) or word
+
+
+@cache
+def _ffmpeg_version() -> str | None:
+    return installed_versions(["av"]).get("av")

@@ -1,26 +1,23 @@
-"""Feature frames on disk, many recordings to a file: their float32 frames, then an index, then a trailer.
+"""Many small results to a file: each one's float32 matrix, then an index, then a trailer.
 
-Frames are read one recording at a time, so memory does not grow with the corpus.
+They are read one at a time, so memory does not grow with the corpus, and any of them can be found again by its key.
 """
 
 import os
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
 
-from evalkit.components import Array, FeatureExtractor, Frames
-from evalkit.engine.cache import SUFFIX, LostEntry, discard, publish, touch
-from evalkit.engine.calls import calling
-from evalkit.engine.executor import stop_if_cancelled
+from evalkit.components import Array, Frames
+from evalkit.engine.cache import SUFFIX, discard, publish, touch
+from evalkit.errors import LostEntry
 
 INDEX = np.dtype(
     [
-        ("key", "S32"),  # of the recording's content
+        ("key", "S32"),  # of the recording or the example
         ("pack", "<u8"),
         ("offset", "<i8"),
         ("frames", "<i8"),
@@ -41,7 +38,7 @@ class PackWriter:
         self._file, self._offset = file, 0
         self._rows: list[tuple[object, ...]] = []
 
-    def add(self, key: bytes, frames: Frames, sample_rate: int) -> None:
+    def add(self, key: bytes, frames: Frames, sample_rate: int = 0) -> None:
         data = _bytes(frames)
         self._rows.append((key, 0, self._offset, *frames.shape, sample_rate, xxhash.xxh3_64_intdigest(data)))
         self._offset += self._file.write(data)
@@ -57,13 +54,26 @@ class PackWriter:
         return index
 
 
-def read_indexes(folder: Path) -> Array:
-    """The index rows of every sound pack in the folder."""
+def stored(folder: Path, keys: Array, verify: bool) -> Array:
+    """The index rows of those keys that the folder has, intact if `verify`. Their packs are marked as in use."""
     indexes = [np.empty(0, INDEX)]
     for path in sorted(folder.glob(f"{'?' * 16}{SUFFIX}")):
         with suppress(LostEntry, FileNotFoundError):
             indexes.append(_read_index(path))
-    return np.concatenate(indexes)
+    index = np.concatenate(indexes)
+    index = index[np.isin(index["key"], keys)]
+    for row in index.tolist() if verify else ():
+        with suppress(LostEntry):
+            read_frames(folder, row)
+    present = [pack for pack in np.unique(index["pack"]) if touch(pack_path(folder, int(pack)))]
+    return index[np.isin(index["pack"], np.array(present, np.uint64))]
+
+
+def look_up(indexes: list[Array], keys: Array) -> Array:
+    """The index row of each key. All must be there."""
+    index = np.concatenate(indexes)
+    index = index[np.argsort(index["key"], kind="stable")]
+    return index[np.searchsorted(index["key"], keys)]
 
 
 def _read_index(path: Path) -> Array:
@@ -80,19 +90,10 @@ def _read_index(path: Path) -> Array:
     return np.frombuffer(data, INDEX)
 
 
-def keep_usable(folder: Path, index: Array, verify: bool) -> Array:
-    """Mark the rows' packs as in use, and leave out the rows of those that are gone or, with `verify`, damaged."""
-    for row in index.tolist() if verify else ():
-        with suppress(LostEntry):
-            read_frames(folder, row)
-    present = [pack for pack in np.unique(index["pack"]) if touch(pack_path(folder, int(pack)))]
-    return index[np.isin(index["pack"], np.array(present, np.uint64))]
-
-
-def read_frames(folder: Path, row: tuple[Any, ...]) -> Frames:
+def read_frames(folder: Path, row: tuple[Any, ...], into: Frames | None = None) -> Frames:
     """From an index row as a tuple. Plain system calls, since this runs for every recording in every pass."""
     _, pack, offset, count, dims, _, checksum = row
-    frames = np.empty((count, dims), np.float32)
+    frames = np.empty((count, dims), np.float32) if into is None else into
     try:
         descriptor = os.open(f"{folder}/{pack:016x}{SUFFIX}", os.O_RDONLY)
     except FileNotFoundError:
@@ -110,20 +111,3 @@ def read_frames(folder: Path, row: tuple[Any, ...]) -> Frames:
 
 def _bytes(frames: Frames) -> memoryview:
     return frames.data.cast("B") if frames.size else memoryview(b"")
-
-
-@dataclass(frozen=True)
-class ExampleReader:
-    """Reads the frames of a batch's examples. Example e is made of parts[starts[e] : starts[e + 1]]."""
-
-    extractor: FeatureExtractor
-    folders: Sequence[Path]  # by copy
-    parts: Array
-    starts: Array
-
-    def __call__(self, example: int) -> Frames:
-        stop_if_cancelled()
-        parts = self.parts[self.starts[example] : self.starts[example + 1]].tolist()
-        pieces = [read_frames(self.folders[copy], index)[first:][:count] for index, _, copy, first, count, *_ in parts]
-        with calling(self.extractor):
-            return np.ascontiguousarray(self.extractor.join(pieces), np.float32)

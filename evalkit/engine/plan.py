@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from evalkit import limits
-from evalkit.components import Component
+from evalkit.chain.stages import Chain
+from evalkit.components import Backend, Batch, Component
 from evalkit.errors import InputError
 from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.schema import BACKGROUND
-from evalkit.system import SLOTS, Chain, Settings, System, SystemFile
+from evalkit.system import Settings, System, SystemFile
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,7 @@ class Plan:
                         yield chain, self.protocol.conditions[each], variant.seed
 
     def components(self) -> Iterator[Component]:
-        for chain, _, _ in self.chains():
-            yield from chain.transforms
-            yield from (part for slot in SLOTS if (part := getattr(chain, slot, None)) is not None)
+        return (component for chain, _, _ in self.chains() for component in chain.components())
 
 
 def make_variants(
@@ -65,7 +64,24 @@ def make_variants(
     Settings({**settings, **sweep}, offered).require_used()
     for variant in variants:
         _require_background_in_use(protocol, variant)
+    backends = [chain.backend for each in variants for system in each.systems.values() for chain in system.chains]
+    for backend in {type(backend): backend for backend in backends}.values():
+        _require_data_behind_ids(backend)
     return variants
+
+
+def _require_data_behind_ids(backend: Backend) -> None:
+    """With no frames, a backend can only look ids up. One that also knows a made-up id scores their spelling."""
+    if backend.uses_frames or backend.reads_ids:
+        return
+    try:
+        backend.bind().enroll(replace(Batch.of(vectors=[[0]]), recordings=[["no-such-recording"]]))
+    except Exception:
+        return
+    raise InputError(
+        f"the backend '{backend.name}' reads no audio, and gives a model for any id, so its scores come from ids that "
+        "may name the speakers. If that is meant, set `reads_ids = True` in its class."
+    )
 
 
 def _require_background_in_use(protocol: Protocol, variant: Variant) -> None:

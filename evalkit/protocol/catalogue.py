@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, first_few
 from evalkit.protocol.corpus import Corpus, distinct_across
 from evalkit.protocol.lists import matching, positions
 from evalkit.protocol.model import Rows
 from evalkit.protocol.schema import Filter
-from evalkit.tables import Table, first_few_of
+from evalkit.tables import Table
 
 
 class Catalogue:
@@ -62,7 +62,7 @@ class Catalogue:
         self.audio = pl.concat([self.audio, pl.DataFrame({"command": np.zeros(len(missing), bool)})], how="diagonal")
         first = table.cells[column].is_in(missing.implode()).arg_max() or 0
         return found, [
-            f"{table.at(first)}: {len(missing):,} unknown recording(s): {first_few_of(missing, 20)}. Correct the list, "
+            f"{table.at(first)}: {len(missing):,} unknown recording(s): {first_few(missing, 20)}. Correct the list, "
             f"or add them to the corpus, whose ids look like '{self.as_read['id'][int(self.rows_of(names)[0])]}'."
         ]
 

@@ -1,21 +1,20 @@
 """What makes a protocol unsound, all found in one pass."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError, first_few
+from evalkit.hashing import HashFiles
 from evalkit.protocol.model import Condition, Protocol, Rows, union
 from evalkit.protocol.overlap import Overlaps
 from evalkit.protocol.schema import Count
-from evalkit.tables import first_few_of
-
-Digests = Callable[[Sequence[str]], list[str | None]]
+from evalkit.trials import checks
 
 
-def require_sound(protocol: Protocol, *, roles: Collection[str] | None, digests: Digests | None) -> list[str]:
+def require_sound(protocol: Protocol, *, roles: Collection[str] | None, digests: HashFiles | None) -> list[str]:
     """Raise one InputError with every problem, or return notes for the report. No audio is opened.
 
     `roles` are the data roles in use; None is all. `digests` gives the content hash of each path, or None for a
@@ -45,7 +44,7 @@ def used_rows(protocol: Protocol, roles: Collection[str] | None) -> Rows:
 
 
 def find_problems(
-    protocol: Protocol, roles: Collection[str] | None, digests: Digests | None
+    protocol: Protocol, roles: Collection[str] | None, digests: HashFiles | None
 ) -> tuple[list[str], list[str]]:
     """Problems, and notes."""
     problems: list[str] = []
@@ -71,7 +70,7 @@ def find_problems(
     ):
         problems.append(
             f"{len(unplaced):,} recording(s) have no {protocol.partition}, which is the protocol's partition: "
-            f"{first_few_of(unplaced['id'])}. Fill it in, or remove `partition`."
+            f"{first_few(unplaced['id'])}. Fill it in, or remove `partition`."
         )
 
     overlaps = Overlaps(protocol, rows, hashes)
@@ -126,41 +125,27 @@ def _audio_problems(protocol: Protocol, rows: Rows, hashes: Mapping[str, str | N
             "Restore them, or correct their paths."
         )
     if len(pathless := audio.filter(pl.col("path").is_null())):
-        yield f"{len(pathless):,} recording(s) have no path: {first_few_of(pathless['id'], 20)}. Fill it in."
+        yield f"{len(pathless):,} recording(s) have no path: {first_few(pathless['id'], 20)}. Fill it in."
     if len(commands := audio.filter("command")) and not protocol.allow_commands:
         yield (
-            f"{len(commands):,} recording(s) are shell commands, which were not run: {first_few_of(commands['id'])}. "
+            f"{len(commands):,} recording(s) are shell commands, which were not run: {first_few(commands['id'])}. "
             f"The first is: {commands['path'][0][:200]!r}. If you trust them all, add --allow-commands."
         )
 
 
 def _trial_problems(protocol: Protocol, condition: Condition, overlaps: Overlaps) -> Iterator[str]:
     trials, recordings = condition.trials, protocol.recordings
-
-    def report(bad: pl.Series | NDArray[np.integer], cause: str, remedy: str) -> list[str]:
-        found = bad.fill_null(False).arg_true().to_numpy() if isinstance(bad, pl.Series) else bad
-        if not len(found):
-            return []
-        pairs = trials.models.gather(trials.model_index[found]) + " / " + trials.tests.gather(trials.test_index[found])
-        return [f"{condition.origin.at(found[0])}: {len(found):,} trial(s) {cause}: {first_few_of(pairs)}. {remedy}"]
-
-    def sides(column: str) -> tuple[pl.Series, pl.Series]:
-        """The column's values, numbered, for each trial's model and test."""
-        codes = pl.concat([trials.model_columns[column], trials.test_columns[column]]).rank("dense")
-        return codes.gather(trials.model_index), codes[len(trials.models) :].gather(trials.test_index)
-
-    pair_codes = pl.Series(trials.model_index.astype(np.int64) * len(trials.tests) + trials.test_index)
-    yield from report(~pair_codes.is_first_distinct(), "repeat an earlier one", "Remove them.")
-    models, tests = sides("speaker")
-    contradicted = (models == tests) != pl.Series(trials.labels)
-    yield from report(contradicted, "have a label that contradicts their speakers", "Correct labels or speakers.")
-    if protocol.partition and protocol.partition in trials.model_columns:
-        models, tests = sides(protocol.partition)
+    yield from checks.repeats(trials)
+    yield from checks.contradictions(trials)
+    if (partition := protocol.partition) and partition in trials.models.columns:
+        within = checks.agreement(trials, trials.models.columns[partition], trials.tests.columns[partition])
         remedy = "Remove them, or remove `partition` from the protocol."
-        yield from report(models != tests, f"cross the partition by {protocol.partition}", remedy)
+        yield from checks.fault(
+            trials, within.not_().arg_true().to_numpy(), f"cross the partition by {partition}", remedy
+        )
     if len(reused := overlaps.tests_in_enrolment(condition)):
         remedy = f"The first overlaps recording '{recordings['id'][reused['other'][0]]}'. Test on other audio."
-        yield from report(reused["trial"].to_numpy(), "test a model on its own enrolment audio", remedy)
+        yield from checks.fault(trials, reused["trial"].to_numpy(), "test a model on its own enrolment audio", remedy)
 
     for column in filter(None, ("speaker", protocol.partition)):
         values = pl.DataFrame(
@@ -170,7 +155,7 @@ def _trial_problems(protocol: Protocol, condition: Condition, overlaps: Overlaps
         if len(mixed):
             yield (
                 f"condition '{condition.name}': {len(mixed):,} model(s) are enrolled on more than one {column}: "
-                f"{first_few_of(trials.models.gather(mixed))}. Correct the enrolment list or the recordings."
+                f"{first_few(trials.models.ids.gather(mixed))}. Correct the enrolment list or the recordings."
             )
 
 
@@ -193,7 +178,7 @@ def _shared(protocol: Protocol, rows: Rows, others: Rows, overlaps: Overlaps) ->
     ids, speakers = protocol.recordings["id"], protocol.recordings["speaker"]
     common = speakers.gather(rows).drop_nulls().unique().sort()
     common = common.filter(common.is_in(speakers.gather(others).implode()))
-    parts = [f"{len(common):,} speaker(s) ({first_few_of(common, 10)})"] if len(common) else []
+    parts = [f"{len(common):,} speaker(s) ({first_few(common, 10)})"] if len(common) else []
     if pairs := overlaps.between(rows, others):
         named = [f"'{ids[row]}'" + ("" if row == other else f" as '{ids[other]}'") for row, other in pairs[:5]]
         parts.append(f"the audio of {len(pairs):,} recording(s) ({', '.join(named)}{'...' * (len(pairs) > 5)})")

@@ -1,20 +1,21 @@
 """From a condition's lists to index arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from evalkit.analysis.trials import Trials
 from evalkit.components import Reader
-from evalkit.errors import InputError
+from evalkit.errors import InputError, first_few
 from evalkit.protocol.catalogue import Catalogue
 from evalkit.protocol.lists import Lists, by_key, positions
 from evalkit.protocol.model import Condition, Rows, union
 from evalkit.protocol.schema import ConditionSpec, Filter
-from evalkit.tables import MODEL_NAMES, Table, first_few_of, read_table
+from evalkit.tables import Table, read_table
+from evalkit.trials import UNLABELLED, Side, Trials, checks
+from evalkit.trials.columns import MODEL_NAMES, read_classes
+from evalkit.trials.joining import ABSENT, find_trials
 
 _NOT_FOR_GROUPING = ("id", "path", "start", "end")
 
@@ -31,32 +32,27 @@ class ConditionLoader:
 
     def load(self) -> Condition:
         table, enroll = self._read_lists()
-        models, model_index = _distinct(table.cells["model"])
-        tests, test_index = _distinct(table.cells["test"])
-        test_rows = self._find(tests, table, "test")
-        owners, enroll_rows, facts = self._enrol(models, table, enroll)
+        trials = _trials_of(table)
+        test_rows = self._find(trials.tests.ids, table, "test")
+        owners, enroll_rows, facts = self._enrol(trials.models.ids, table, enroll)
         if self.spec.key is not None:
-            table = self._apply_key(table, tests, test_rows)
+            trials = self._apply_key(trials, table, test_rows)
         if self.partition:
-            self._learn_partitions(self.partition, table, owners, enroll_rows, model_index, test_rows[test_index])
+            self._learn_partitions(self.partition, trials, owners, enroll_rows, test_rows)
 
-        recordings = self.catalogue.recordings.drop(_NOT_FOR_GROUPING, strict=False)
-        model_columns, test_columns = _per_model(recordings[enroll_rows], owners, len(models)), recordings[test_rows]
-        model_columns = model_columns.with_columns(facts.drop("speaker", strict=False))
-        speakers = model_columns["speaker"], test_columns["speaker"]
-        trials = Trials(
-            *(models, tests, model_index, test_index),
-            self._labels(table, speakers[0].gather(model_index) == speakers[1].gather(test_index)),
-            *speakers,
-            table.cells.drop("model", "test", "label", strict=False),
-            *(model_columns, test_columns),
-        )
-        starts = np.searchsorted(owners, np.arange(len(models) + 1))
+        models = self._described(trials.models, owners, enroll_rows)
+        models = replace(models, columns=models.columns.with_columns(facts.drop("speaker", strict=False)))
+        tests = self._described(trials.tests, np.arange(len(test_rows)), test_rows)
         return Condition(
-            *(self.name, trials, enroll_rows, starts, test_rows, self.spec.roles, self.spec.tags),
+            name=self.name,
+            trials=self._labelled(replace(trials, models=models, tests=tests), table),
+            enroll_rows=enroll_rows,
+            enroll_starts=np.searchsorted(owners, np.arange(len(models) + 1)),
+            test_rows=test_rows,
+            roles=self.spec.roles,
+            tags=self.spec.tags,
             calibrate_on=self.spec.calibrate_on,
             allow_leakage=self.spec.allow_leakage,
-            origin=Table(table.path, pl.DataFrame(), table.lines),
             problems=tuple(self.problems),
         )
 
@@ -107,8 +103,8 @@ class ConditionLoader:
             places = positions(enroll.cells["model"], models)
             enroll, owners = enroll.filter(places.is_not_null()), places.drop_nulls().to_numpy().astype(np.int64)
             self._check_enrolments(models, trials, enroll)
-            ids, index = _distinct(enroll.cells["recording"])
-            rows = self._find(ids, enroll, "recording")[index]
+            recordings = Side.of(enroll.cells["recording"])
+            rows = self._find(recordings.ids, enroll, "recording")[recordings.index]
             facts = _per_model(enroll.cells.drop("model", "recording"), owners, len(models))
             order = np.argsort(owners, kind="stable")
             owners, rows = owners[order], rows[order]
@@ -130,32 +126,28 @@ class ConditionLoader:
         if len(absent := models.filter(~models.is_in(enroll.cells["model"].implode()))):
             first = (trials.cells["model"] == absent[0]).arg_max() or 0
             self.problems.append(
-                f"{trials.at(first)}: {len(absent):,} model(s) are not in {enroll.path}: {first_few_of(absent, 20)}. "
+                f"{trials.at(first)}: {len(absent):,} model(s) are not in {enroll.path}: {first_few(absent, 20)}. "
                 "Enrol them, or correct the list."
             )
         again = ~enroll.cells.select(pl.struct("model", "recording").is_first_distinct()).to_series()
         if problem := enroll.describe("recording", again, "is listed twice for one model. Remove one."):
             self.problems.append(problem)
 
-    def _apply_key(self, trials: Table, tests: pl.Series, test_rows: Rows) -> Table:
+    def _apply_key(self, trials: Trials, table: Table, test_rows: Rows) -> Trials:
         assert self.spec.key is not None
         key = self.lists.read(self.spec.key, self._read_key)
         key = key.with_columns(test=self.reader.recording_ids(key, key.require("test")))
-        if "label" in key.columns:
-            on = [key.require("model"), "test"]
-            key = key.with_columns(label=pl.Series(key.labels("label")).cast(pl.String))
-            extra = [column for column in key.columns if column not in trials.columns or column == "label"]
-            known = by_key(Table(key.path, key.cells.select(*on, *extra), key.lines), on).cells
-            cells = trials.cells.drop("label", strict=False).join(known, on=on, how="left", maintain_order="left")
-            trials.refuse("test", cells["label"].is_null(), f"and its model have no label in {key.path}.")
-            return Table(trials.path, cells, trials.lines)
-        key = Table(key.path, key.cells.select("test", key.require("speaker")), key.lines)
-        key = by_key(key.filter(key.cells["test"].is_in(tests.implode())), ["test"])
-        speakers = key.text("speaker").gather(positions(tests, key.cells["test"]))
-        unkeyed = trials.cells["test"].is_in(tests.filter(speakers.is_null()).implode())
-        trials.refuse("test", unkeyed, f"has no speaker in {key.path}. Check the key's path and columns.")
-        self._learn_speakers(test_rows, speakers)
-        return trials
+        if "label" not in key.columns:
+            self._learn_speakers(test_rows, _speakers_in(key, trials.tests.ids, table))
+            return trials
+        key = key.named(model=key.require("model")).with_columns(label=pl.Series(read_classes(key)))
+        own = [column for column in key.columns if column not in trials.columns]
+        key = by_key(replace(key, cells=key.cells.select(own)), ["model", "test"])
+        rows = find_trials(trials, _trials_of(replace(key, cells=key.cells.select("model", "test"))))
+        table.refuse("test", pl.Series(rows == ABSENT), f"and its model have no label in {key.path}.")
+        keyed = key.cells.drop("model", "test")[rows]
+        columns = pl.DataFrame([*trials.columns, *keyed.drop("label")])
+        return replace(trials, classes=keyed["label"].to_numpy(), columns=columns)
 
     def _read_key(self, path: Path) -> Table | pl.DataFrame:
         key = Table.of(path, self.reader.trials(path))
@@ -170,42 +162,64 @@ class ConditionLoader:
             ids = self.catalogue.column("id", rows).filter(differ).unique(maintain_order=True)
             self.problems.append(
                 f"{self._where}: its lists give another speaker than the corpus, or an earlier list, for "
-                f"{first_few_of(ids)}. Correct one of them."
+                f"{first_few(ids)}. Correct one of them."
             )
 
-    def _learn_partitions(
-        self, column: str, table: Table, owners: Rows, enroll_rows: Rows, model_index: NDArray[np.int32], tests: Rows
-    ) -> None:
+    def _learn_partitions(self, column: str, trials: Trials, owners: Rows, enroll_rows: Rows, test_rows: Rows) -> None:
         """A recording of unknown partition is in that of its trials, since no trial crosses partitions."""
-        catalogue = self.catalogue
-        if not catalogue.column(column, union(enroll_rows, tests)).null_count():
+        catalogue, model_index = self.catalogue, trials.models.index
+        if not catalogue.column(column, union(enroll_rows, test_rows)).null_count():
             return
-        if column in table.columns:
+        if column in trials.columns:
             first_trials = np.unique(model_index, return_index=True)[1]
-            catalogue.learn(column, enroll_rows, table.cells[column].gather(first_trials[owners]))
+            catalogue.learn(column, enroll_rows, trials.columns[column].gather(first_trials[owners]))
         values = catalogue.column(column, enroll_rows).to_frame(column)
-        catalogue.learn(column, tests, _per_model(values, owners, model_index.max() + 1)[column].gather(model_index))
+        of_models = _per_model(values, owners, len(trials.models))[column]
+        catalogue.learn(column, test_rows[trials.tests.index], of_models.gather(model_index))
 
-    def _labels(self, table: Table, same_speaker: pl.Series) -> NDArray[np.bool_]:
-        if "label" in table.columns:
-            return table.labels("label")
-        if self.problems:  # unknown ids have no speakers, and are reported already
-            return same_speaker.fill_null(False).to_numpy()
-        cause = "has no label, and its speaker or its model's is unknown. Add a `label` column, a `key`, or speakers."
-        table.refuse("test", same_speaker.is_null(), cause)
-        return same_speaker.to_numpy()
+    def _described(self, side: Side, owners: Rows, rows: Rows) -> Side:
+        """With what the corpus knows of each id's recordings."""
+        recordings = self.catalogue.recordings[rows]
+        columns = _per_model(recordings.drop(_NOT_FOR_GROUPING, strict=False), owners, len(side))
+        places = self.catalogue.audio[rows].select("path", "channel", "start", "end").cast(pl.String)
+        audio = pl.DataFrame({"id": side.ids.gather(owners), "recording": recordings["id"]}).hstack(places)
+        return replace(side, speakers=columns["speaker"], columns=columns, audio=audio)
+
+    def _labelled(self, trials: Trials, table: Table) -> Trials:
+        """Without labels, the speakers decide. If they decide no trial, the list is a blind one."""
+        if UNLABELLED not in trials.classes:
+            return trials
+        same_speaker = checks.agreement(trials, trials.models.columns["speaker"], trials.tests.columns["speaker"])
+        unknown = same_speaker.is_null()
+        if not unknown.all() and not self.problems:  # unknown ids have no speakers, and are reported already
+            cause = "has no label, and its speaker or its model's is unknown. Add a `label` column, `key` or speakers."
+            table.refuse("test", unknown, cause)
+        return replace(trials, classes=same_speaker.cast(pl.Int8).fill_null(UNLABELLED).to_numpy())
 
 
-def _distinct(ids: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
-    """The ids in order of first use, and each row's place among them."""
-    distinct = ids.unique(maintain_order=True)
-    return distinct, positions(ids, distinct).to_numpy().astype(np.int32)
+def _trials_of(table: Table) -> Trials:
+    classes = read_classes(table) if "label" in table.columns else np.full(len(table), UNLABELLED, np.int8)
+    others = table.cells.drop("model", "test", "label", strict=False)
+    models, tests = Side.of(table.text("model")), Side.of(table.text("test"))
+    return Trials(models, tests, classes, others, str(table.path), table.lines)
+
+
+def _speakers_in(key: Table, tests: pl.Series, trials: Table) -> pl.Series:
+    """From a key that gives each test's speaker."""
+    key = replace(key, cells=key.cells.select("test", key.require("speaker")))
+    key = by_key(key.filter(key.cells["test"].is_in(tests.implode())), ["test"])
+    speakers = key.text("speaker").gather(positions(tests, key.cells["test"]))
+    unkeyed = trials.cells["test"].is_in(tests.filter(speakers.is_null()).implode())
+    trials.refuse("test", unkeyed, f"has no speaker in {key.path}. Check the key's path and columns.")
+    return speakers
 
 
 def _per_model(columns: pl.DataFrame, owners: Rows, models: int) -> pl.DataFrame:
     """A row per model, with the value on which its enrolments agree; null where they do not."""
     if not columns.width:
         return pl.DataFrame()
+    if np.array_equal(owners, np.arange(models)):
+        return columns
     owner = " owner"  # no column's name starts with a space
     known = {name: pl.col(name).drop_nulls() for name in columns.columns}
     agreed = columns.group_by(pl.Series(owner, owners)).agg(

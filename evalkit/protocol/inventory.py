@@ -1,6 +1,5 @@
 """A protocol's sizes and all of its problems, those in audio headers too."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +10,10 @@ import numpy as np
 
 from evalkit.audio import AudioInfo, Source, decode, probe, split_location
 from evalkit.errors import InputError, first_few
-from evalkit.hashing import hash_file
+from evalkit.hashing import hash_files
 from evalkit.protocol.checks import find_problems, used_rows
 from evalkit.protocol.model import Protocol, Rows
+from evalkit.trials import NONTARGET, TARGET
 
 _FEATURE_SUFFIXES = (".ark", ".npy", ".htk", ".mfc", ".mfcc", ".fbank", ".plp", ".fea", ".prm")
 _THREADS = 8  # they mostly wait on the disk
@@ -58,8 +58,8 @@ def take_inventory(protocol: Protocol, *, read_files: bool = True) -> Inventory:
         replace(
             size(name, condition.rows),
             models=len(condition.trials.models),
-            targets=int(condition.trials.labels.sum()),
-            nontargets=int((~condition.trials.labels).sum()),
+            targets=condition.trials.count(TARGET),
+            nontargets=condition.trials.count(NONTARGET),
         )
         for name, condition in protocol.conditions.items()
     ]
@@ -121,8 +121,7 @@ def _in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
 
 def _digest(path: str) -> str | None:
-    content = hash_file(path) if os.path.isfile(path) else None  # noqa: PTH113 (false on any error; a pipe would block)
-    return content.hex() if content else None
+    return hash_files([path])[0]
 
 
 def _header(source: Source) -> AudioInfo | str:

@@ -10,7 +10,7 @@ import polars as pl
 
 from evalkit.errors import InputError, first_few, suggest
 from evalkit.protocol.schema import Filter, ListFile
-from evalkit.tables import GENDERS, Table, column_name, find_files, first_few_of, read_pairs, read_table
+from evalkit.tables import GENDERS, Table, column_name, find_files, read_pairs, read_table
 
 Read = Callable[[Path], Table | pl.DataFrame]
 _CASE_MATTERS = ("id", "speaker", "session", "model", "test", "recording")
@@ -113,7 +113,7 @@ def _comparable(cells: pl.Series, values: Sequence[str]) -> tuple[pl.Series, lis
 
 
 def _values_of(cells: pl.Series) -> str:
-    return f"The column {cells.name} has: {first_few_of(cells.drop_nulls().unique().sort(), 20) or 'nothing'}."
+    return f"The column {cells.name} has: {first_few(cells.drop_nulls().unique().sort(), 20) or 'nothing'}."
 
 
 def positions(ids: pl.Series, among: pl.Series) -> pl.Series:

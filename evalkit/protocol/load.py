@@ -20,6 +20,7 @@ from evalkit.protocol.lists import Lists
 from evalkit.protocol.model import Condition, Protocol, Rows
 from evalkit.protocol.schema import BACKGROUND, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
 from evalkit.tables import Table, column_name, read_recordings
+from evalkit.trials import NONTARGET
 
 
 def load_protocol(
@@ -54,8 +55,15 @@ def load_protocol(
         if name in used:
             sets[name], set_problems[name] = loader.training_set(name, set_spec)
     return Protocol(
-        *(spec.name or path.stem, spec.description, path, spec.sample_rate, loader.partition, spec.cost),
-        *(loader.recordings(), sets, loaded),
+        name=spec.name or path.stem,
+        description=spec.description,
+        path=path,
+        sample_rate=spec.sample_rate,
+        partition=loader.partition,
+        cost=spec.cost,
+        recordings=loader.recordings(),
+        sets=sets,
+        conditions=loaded,
         audio=loader.catalogue.audio,
         allow_commands=allow_commands,
         set_problems=set_problems,
@@ -105,9 +113,14 @@ class _Loader:
                 reader = installed().create(Reader, str(spec.format), f"{self.path}: conditions.{name}")
             condition = ConditionLoader(name, spec, reader, self.catalogue, self.lists, self.partition).load()
             trials = condition.trials
-            groups = trials.model_columns.get_column(self.partition or "", default=None)
-            counted: dict[str, Array] = {"models": np.arange(len(trials.models)), "trials": trials.model_index}
-            counted |= {"targets": trials.model_index[trials.labels], "nontargets": trials.model_index[~trials.labels]}
+            groups = trials.models.columns.get_column(self.partition or "", default=None)
+            model_index = trials.models.index
+            counted: dict[str, Array] = {
+                "models": np.arange(len(trials.models)),
+                "trials": model_index,
+                "targets": model_index[trials.labels],
+                "nontargets": model_index[trials.classes == NONTARGET],
+            }
             mismatches = count_problems(f"condition '{name}'", spec.expect.items(), counted, groups)
             self._loaded[name] = replace(condition, problems=(*condition.problems, *mismatches))
         return self._loaded[name]

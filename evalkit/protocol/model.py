@@ -8,12 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evalkit.analysis.trials import Trials
 from evalkit.audio.source import Source
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.protocol.schema import BACKGROUND
-from evalkit.tables import Table
+from evalkit.trials import Trials
 
 Rows = NDArray[np.int64]  # row numbers in Protocol.recordings
 MIX = -1  # as a channel number
@@ -39,8 +38,6 @@ class Condition:
     calibrate_on: str | None = None
     allow_leakage: tuple[str, ...] = ()
     """Sets, or the calibration condition, that may share speakers or audio with this one."""
-    origin: Table = field(default_factory=lambda: Table(Path("trials"), pl.DataFrame()))
-    """The trial list's path and lines, for messages."""
     problems: tuple[str, ...] = ()
     """What loading found wrong. `require_sound` reports it."""
 
@@ -56,8 +53,7 @@ class Condition:
 
     @property
     def speakers(self) -> pl.Series:
-        known = [each for each in (self.trials.model_speakers, self.trials.test_speakers) if each is not None]
-        return pl.concat([pl.Series(dtype=pl.String), *known]).drop_nulls().unique().sort()
+        return pl.concat([side.columns["speaker"] for side in (self.trials.models, self.trials.tests)]).drop_nulls()
 
     def set_name(self, role: str) -> str:
         return self.roles.get(role, BACKGROUND)

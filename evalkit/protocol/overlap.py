@@ -39,10 +39,11 @@ class Overlaps:
         trials, models = condition.trials, condition.enroll_models
         # Few trials have their test in a file that enrols their model. Only those are compared in time.
         stride = self._contents.max() + 2
-        tested = pl.Series(trials.model_index * stride + self._contents[condition.test_rows][trials.test_index])
+        model_index, test_rows = trials.models.index, condition.test_rows[trials.tests.index]
+        tested = pl.Series(model_index * stride + self._contents[test_rows])
         enrolled = pl.Series(models * stride + self._contents[condition.enroll_rows])
         near = np.flatnonzero(tested.is_in(enrolled.implode()).to_numpy())
-        tests = {"trial": near, "model": trials.model_index[near], "row": condition.test_rows[trials.test_index[near]]}
+        tests = {"trial": near, "model": model_index[near], "row": test_rows[near]}
         enrolments = pl.DataFrame({"model": models.astype(np.int32), "row": condition.enroll_rows})
         return self._meeting(pl.DataFrame(tests), enrolments, ["model"]).unique("trial").sort("trial")
 

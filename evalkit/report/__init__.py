@@ -1,10 +1,10 @@
-"""What users see of results: tables, plots, report.html and run folders."""
+"""Renders results: tables, plots, report.html and submissions."""
 
-from evalkit.report.folder import check_out, read_run, write_run
 from evalkit.report.nist import export_nist
-from evalkit.report.page import results_html
+from evalkit.report.page import results_html, write_run
 from evalkit.report.plots import check_plots, save_plots
 from evalkit.report.styles import check_style, narrow, print_results
+from evalkit.runs.folder import check_out, read_run
 
 __all__ = [
     "check_out",

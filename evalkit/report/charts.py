@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evalkit.analysis.results import CONFIDENCE, MetricInfo, Results, Row
-from evalkit.analysis.trials import Scored
+from evalkit.analysis.scored import Scored
 from evalkit.components import Array, Roc
 from evalkit.cost import Cost
 from evalkit.errors import InputError, suggest
 from evalkit.report import curves
 from evalkit.report.chart import COLORS, DASHES, GREY, Axis, Chart, Panel, Style, Trace
-from evalkit.report.wording import MARK, grouped, settings, show, system_label
+from evalkit.report.wording import MARK, grouped, system_label
+from evalkit.text import settings, show
 
 KINDS = {
     "sweep": "Metrics against the swept value",
@@ -94,7 +95,7 @@ def _series(results: Results, rows: Sequence[Row], systems: list[str], points: l
         point, system = settings(row.sweep), systems.index(row.system)
         if row.targets and row.nontargets and (not point or point in points) and (found := results.scored_for(row)):
             style = _style(points.index(point) if point else len(points), system) if points[1:] else _style(system)
-            series.append(_Series(_label(row, row.sweep), style, found[0]))
+            series.append(_Series(_label(row, row.sweep), style, found[0].judged()))
     return series
 
 

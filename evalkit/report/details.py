@@ -5,14 +5,16 @@ from functools import partial
 from typing import Any
 
 from evalkit.analysis.results import Results, Row
+from evalkit.analysis.scored import Decision
 from evalkit.report.table import Cell, Column, Line, Listing, Table
-from evalkit.report.wording import grouped, settings, show, system_label
+from evalkit.report.wording import grouped, system_label
+from evalkit.text import settings, show
 
 
 def weight_tables(rows: Sequence[Row]) -> list[Table]:
     """Fusion and plain calibration apart, since the one's columns are systems and the other's are not."""
     swept = list(dict.fromkeys(key for row in rows for key in row.sweep))
-    kinds = grouped((row for row in rows if _weights(row)), lambda row: len(_weights(row)) <= 2)
+    kinds = grouped((row for row in rows if _weights(row)), lambda row: len(_parts(row)) == 1)
     tables = []
     for plain, own in sorted(kinds.items()):
         lines = []
@@ -72,16 +74,21 @@ def _leaves(value: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str,
         yield path, value
 
 
+def _parts(row: Row) -> list[str]:
+    return (row.calibration or {}).get("parts", [])
+
+
 def _weights(row: Row) -> dict[str, str]:
-    """The fuser's numbers by their innermost names. The weight of a system's own score is its scale."""
+    """The fuser's numbers by their innermost names. The weight of a lone part is its scale."""
     weights = {}
-    for (*outer, name), value in _leaves(row.calibration or {}):
-        name = "scale" if outer and f"/{row.system}".endswith(f"/{name}") else name  # `compare` may add a folder
+    for (*_, name), value in _leaves(row.calibration or {}):
+        name = "scale" if _parts(row) == [name] else name
         numbers = dict(enumerate(value, 1)) if isinstance(value, list) else {0: value}
         for number, weight in numbers.items():
             if type(weight) in (int, float):
                 heading = f"{name} {number}" if number else name
-                heading += "'" * (heading in weights)
+                while heading in weights:
+                    heading += "'"
                 weights[heading] = f"{weight:z.3f}" if 0.01 <= abs(weight) < 1e5 else f"{weight:z.3g}"
     return weights
 
@@ -107,28 +114,25 @@ def _places(rows: Sequence[Row]) -> tuple[str, str]:
     return f" on {', '.join(conditions)}", f" at {'; '.join(points)}"
 
 
-def _resolved(row: Row, training_sizes: bool = False) -> list[str]:
-    """As in 'backend.rank 43 (f), 45 (m)', or 'backend.rank 43' where the partitions agree."""
+def _resolved(row: Row, training_sizes: bool = False) -> list[tuple[str, str]]:
+    """Each part with a phrase such as 'backend.rank 43 (f), 45 (m)', or 'backend.rank 43' where partitions agree."""
+    chosen: list[Decision] = [each for each in row.decided if (each.kind == "training") == training_sizes]
     phrases = []
-    keys = (key for values in row.resolved.values() for key in values)
-    for key in dict.fromkeys(key for key in keys if _is_training_size(key) == training_sizes):
-        values = {partition: _short(own[key]) for partition, own in row.resolved.items() if key in own}
-        everywhere = values.keys() == {"all"} or values.keys() == row.resolved.keys() - {"all"}
+    for (part, label), own in grouped(chosen, lambda each: (each.part, each.label)).items():
+        values = {each.partition: _short(each.value) for each in own}
+        everywhere = values.keys() == {each.partition for each in row.decided if each.part == part}
         if everywhere and len(set(values.values())) == 1:
-            phrases.append(f"{key} {next(iter(values.values()))}")
+            text = _short(own[0].value)
         else:
-            phrases.append(f"{key} " + ", ".join(f"{value} ({partition})" for partition, value in values.items()))
+            text = ", ".join(f"{value} ({partition})" for partition, value in values.items())
+        phrases.append((part, f"{label} {text}"))
     return phrases
 
 
-def _joined(phrases: Iterable[str]) -> str:
-    """A fused system's phrases start with their part, which is said once: 'jfa: a 1; b 2. svm: c 3'."""
-    parts = grouped((phrase.rpartition(": ") for phrase in phrases), lambda split: split[0] + split[1])
-    return ". ".join(part + "; ".join(split[2] for split in own) for part, own in parts.items())
-
-
-def _is_training_size(key: str) -> bool:
-    return key.endswith(" examples") and not key.endswith("cohort examples")
+def _joined(phrases: Iterable[tuple[str, str]]) -> str:
+    """A fused system's parts are each said once: 'jfa: a 1; b 2. svm: c 3'."""
+    texts = {part: "; ".join(text for _, text in own) for part, own in grouped(phrases, lambda each: each[0]).items()}
+    return ". ".join(f"{part}: {text}" if part else text for part, text in texts.items())
 
 
 def _short(value: Any) -> str:

@@ -9,8 +9,8 @@ from evalkit.analysis.results import Comparison, Results, Row
 from evalkit.report.grid import Grid, layouts
 from evalkit.report.summary import summarize
 from evalkit.report.table import Cell, Table
-from evalkit.report.wording import SELF_CALIBRATED, grouped, self_calibrated, settings
-from evalkit.text import latex, markdown, spreadsheet
+from evalkit.report.wording import SELF_CALIBRATED, grouped, self_calibrated
+from evalkit.text import latex, markdown, settings, spreadsheet
 
 # About what a page of the article class holds in its footnote size.
 _LATEX_CHARACTERS = 80

@@ -7,12 +7,14 @@ import numpy as np
 import polars as pl
 
 from evalkit.analysis.results import Results
-from evalkit.analysis.trials import Scored, Trials
+from evalkit.analysis.scored import Scored
 from evalkit.errors import InputError, first_few, suggest
-from evalkit.report.scorefiles import score_paths, write_text
-from evalkit.report.staging import staging
+from evalkit.runs.folder import score_paths
+from evalkit.runs.staging import staging
 from evalkit.tables.table import GENDERS
 from evalkit.text import printable
+from evalkit.trials import Trials
+from evalkit.trials.stored import write_text
 
 # A form with decisions has spaces and no header; the later ones have tabs and these names as their header.
 FORMS = {
@@ -56,11 +58,12 @@ def _submission(scored: Scored, fields: tuple[str, ...], threshold: float) -> pl
     trials, llrs = scored.trials, np.asarray(scored.llrs)
     if not trials.has_ids:
         raise InputError(f"{_places([scored])}: a submission needs model and test ids, and these trials have none.")
-    segments = trials.tests.str.replace(":[abAB]$", "") if "side" in fields else trials.tests
-    sides = trials.tests.str.extract(":([abAB])$").str.to_lowercase().fill_null("a")
+    tests = trials.tests.ids
+    segments = tests.str.replace(":[abAB]$", "") if "side" in fields else tests
+    sides = tests.str.extract(":([abAB])$").str.to_lowercase().fill_null("a")
     parts = (scored.condition or "all").split("-")
     train, test = parts[-2:] if len(parts) > 1 else parts * 2
-    words = pl.concat([trials.models, segments, pl.Series([train, test])])
+    words = pl.concat([trials.models.ids, segments, pl.Series([train, test])])
     separators = r"\s|^$" if "decision" in fields else r"[\t\r\n]"
     if len(broken := words.filter(words.str.contains(separators))):
         raise InputError(
@@ -71,9 +74,9 @@ def _submission(scored: Scored, fields: tuple[str, ...], threshold: float) -> pl
         "train": pl.lit(train),
         "adaptation": pl.lit("n"),
         "test": pl.lit(test),
-        "modelid": trials.models.gather(trials.model_index),
-        "segmentid": segments.gather(trials.test_index),
-        "side": sides.gather(trials.test_index),
+        "modelid": trials.models.trial_ids,
+        "segmentid": segments.gather(trials.tests.index),
+        "side": sides.gather(trials.tests.index),
         "decision": pl.Series(["f", "t"]).gather((llrs >= threshold).astype(np.uint8)),
         "LLR": pl.Series(llrs),
     }

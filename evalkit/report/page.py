@@ -4,6 +4,7 @@ The page's charts are SVG from a template. Every run pays for them, and Matplotl
 """
 
 from functools import cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,11 @@ from evalkit.components import Array
 from evalkit.report.chart import Axis, Panel, Trace
 from evalkit.report.charts import KINDS, make_charts
 from evalkit.report.details import options, provenance, training_sizes
+from evalkit.report.nist import FORMS
+from evalkit.report.plots import PLOT_FILE
 from evalkit.report.summary import summarize
 from evalkit.report.wording import grouped
+from evalkit.runs.folder import write_folder
 from evalkit.text import printable
 
 if TYPE_CHECKING:
@@ -45,6 +49,17 @@ def page(results: Results) -> str:
             details=[each for each in (training_sizes(rows), options(rows), provenance(results)) if each.entries],
         )
     )
+
+
+def write_run(results: Results, out: str | Path) -> None:
+    """Write a run folder that stands alone. An earlier, different run in it moves to `out/earlier/N`."""
+
+    def derived() -> list[str]:
+        """Plots and submissions, which would mislead beside the results of another run."""
+        plots = [f"plots/{path.name}" for path in Path(out, "plots").glob("*") if PLOT_FILE.fullmatch(path.name)]
+        return [*plots, *(f"nist-{form}" for form in FORMS)]
+
+    write_folder(results, Path(out), page(results), derived)
 
 
 def _across(values: Array | float, axis: Axis) -> Array:

@@ -13,7 +13,7 @@ from evalkit.analysis.results import Results
 from evalkit.errors import InputError, suggest
 from evalkit.report.chart import Chart, Panel, Style
 from evalkit.report.charts import KINDS, make_charts
-from evalkit.report.staging import staging
+from evalkit.runs.staging import staging
 from evalkit.text import FileNames, printable
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ def check_plots(kinds: Sequence[str], file_type: str) -> None:
 
 
 def save_plots(
-    results: Results, folder: Path, kinds: Sequence[str] = (), file_type: str = "png", at: Sequence[str] = ()
+    results: Results, folder: str | Path, kinds: Sequence[str] = (), file_type: str = "png", at: Sequence[str] = ()
 ) -> list[Path]:
     """Write folder/KIND-CONDITION.png for these kinds, or for all that the results allow.
 
@@ -59,7 +59,11 @@ def save_plots(
     for kind in kinds:
         if not any(chart.kind == kind for chart in charts):
             log.warning("no %s plot was drawn: it needs %s.", kind, _NEEDS.get(kind, "scores of both classes"))
-    with staging(folder) as stage, matplotlib.rc_context(_SETTINGS), warnings.catch_warnings(record=True) as caught:
+    with (
+        staging(Path(folder)) as stage,
+        matplotlib.rc_context(_SETTINGS),
+        warnings.catch_warnings(record=True) as caught,
+    ):
         warnings.filterwarnings("always", "Glyph")
         for chart in charts:
             name = names.path("-".join(filter(None, [chart.kind, chart.condition])), suffix=f".{file_type}")
@@ -67,7 +71,7 @@ def save_plots(
         stage.commit()
     if file_type != "svg" and any("Glyph" in str(warning.message) for warning in caught):
         log.warning("the plots' font lacks some characters of the names. SVG plots use the viewer's fonts.")
-    return [folder / name for name in stage.names]
+    return [Path(folder, name) for name in stage.names]
 
 
 def _figure(chart: Chart) -> "Figure":

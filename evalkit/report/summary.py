@@ -7,7 +7,8 @@ from dataclasses import replace
 from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
 from evalkit.report.details import decided, weight_tables
 from evalkit.report.table import Cell, Column, Line, Summary, Table
-from evalkit.report.wording import MARK, SELF_CALIBRATED, grouped, self_calibrated, settings, show, system_label
+from evalkit.report.wording import MARK, SELF_CALIBRATED, grouped, self_calibrated, system_label
+from evalkit.text import settings, show
 
 Place = Row | Comparison
 

@@ -10,10 +10,10 @@ from safetensors import SafetensorError, safe_open
 
 from evalkit.components import Arrays
 from evalkit.engine.cache import publish, scratch_file
-from evalkit.engine.keys import digest
 from evalkit.errors import InputError
+from evalkit.hashing import digest
 
-FORMAT = 1
+FORMAT = 2  # adds audio stages, a VAD and more of what a plugin depends on, all of which format 1 may lack
 
 
 def require_free(path: Path, replace: bool) -> None:
@@ -61,11 +61,3 @@ def _checksum(text: str, arrays: Arrays) -> str:
 
 def _bytes(text: str) -> Any:
     return np.frombuffer(text.encode(), np.uint8)
-
-
-def nest(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}/{name}": array for name, array in arrays.items()}
-
-
-def under(prefix: str, arrays: Arrays) -> Arrays:
-    return {name.removeprefix(f"{prefix}/"): array for name, array in arrays.items() if name.startswith(f"{prefix}/")}

@@ -6,17 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from evalkit.chain import saving
+from evalkit.chain.store import Progress, silent
 from evalkit.components import Arrays
+from evalkit.components.registry import describe
 from evalkit.engine.cache import Cache
-from evalkit.engine.executor import Progress, silent
 from evalkit.engine.plan import Plan
-from evalkit.engine.runner import Machinery, Runner
+from evalkit.engine.runner import Runner, carry_out
 from evalkit.errors import InputError
 from evalkit.running import make_plan, provenance
-from evalkit.saved import container
-from evalkit.saved.chain import pack_chain
+from evalkit.saved import container, requirements
 from evalkit.saved.verifier import SYSTEM, Verifier
-from evalkit.system import SystemSource, describe
+from evalkit.system import SystemSource
 
 
 def export(
@@ -46,7 +47,7 @@ def export(
     for chain, _, _ in plan.chains():
         if chain.features is None or not chain.features.reads_audio:
             raise InputError(f"{chain.name} reads stored features or vectors, so it cannot be used on new audio.")
-    description, arrays = Machinery(Cache(cache), jobs, progress=progress).run(plan, partial(_pack, name))
+    description, arrays = carry_out(plan, partial(_pack, name), Cache(cache), jobs, progress=progress)
     container.write(Path(out), SYSTEM, description, arrays, replace)
     return Verifier(out)
 
@@ -64,16 +65,17 @@ def _narrowed(plan: Plan, name: str | None) -> tuple[Plan, str]:
 def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
     protocol, variant = runner.protocol, runner.plan.variants[0]
     condition, system = protocol.conditions[name], variant.systems[name]
-    source = condition.calibrate_on or name
-    arrays, parts = container.nest("fuser", runner.fit(variant, name, source)), []
+    calibration = runner.calibrate(system, condition.calibrate_on or name, variant.seed)
+    arrays, parts = saving.nest("fuser", calibration.state), []
     for number, chain in enumerate(system.chains):
-        view, partitions = runner.views(chain, variant.seed)[0], runner.partitions(chain, condition)
-        trained = []
-        for place, partition in enumerate([None] if partitions is None else sorted(set(partitions))):
-            description, own = pack_chain(runner.pipeline(chain, condition, variant.seed, partition), view)
-            trained.append({"partition": partition, **description})
-            arrays |= container.nest(f"{number}/{place}", own)
-        parts.append(trained)
+        corpus, by_partition = runner.corpus(chain, condition, variant.seed), []
+        for place, partition in enumerate([None] if corpus.partitions is None else sorted(set(corpus.partitions))):
+            trained = saving.for_new_audio(runner.train(corpus, partition))
+            description, own = saving.save(trained, chain.sample_rate(protocol.sample_rate), variant.seed)
+            needed = requirements.record([*trained.chain.components(), system.fuser], runner.store)
+            by_partition.append({"partition": partition, **description, **needed})
+            arrays |= saving.nest(f"{number}/{place}", own)
+        parts.append(by_partition)
     description = {
         "name": system.name,
         "fused": system.fused,
@@ -81,7 +83,7 @@ def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
         "parts": parts,
         "partition_column": protocol.partition,
         "cost": protocol.cost.model_dump(mode="json"),
-        "calibrated_on": source,
+        "calibrated_on": calibration.fitted_on,
         "provenance": provenance(runner.plan),
     }
     return description, arrays

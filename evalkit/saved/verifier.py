@@ -3,19 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from evalkit.audio import Audio
-from evalkit.components import Arrays, Evidence, Fuser
+from evalkit.chain import saving
+from evalkit.chain.calibration import Calibration
+from evalkit.chain.handles import load_rows
+from evalkit.chain.saving import nest, under
+from evalkit.chain.stages import ENROLL, TEST
+from evalkit.chain.trained import Enrolled
+from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Fuser
 from evalkit.components.registry import installed
 from evalkit.cost import Cost
 from evalkit.direct import read_audio
-from evalkit.engine.calls import fuse
 from evalkit.errors import InputError
-from evalkit.saved import container
-from evalkit.saved.chain import SavedChain
+from evalkit.saved import container, requirements
+from evalkit.trials import UNLABELLED, Side, Trials
 
 SYSTEM, SPEAKER = "evalkit system", "evalkit speaker"
 Recording: TypeAlias = str | Path | Audio
@@ -51,6 +57,49 @@ class Verdict:
     """Whether the LLR reaches the Bayes threshold of the cost."""
 
 
+class _Part:
+    """One chain of an exported system, on one partition."""
+
+    def __init__(self, description: dict[str, Any], arrays: Arrays, fuser: Fuser, where: str) -> None:
+        chain = saving.load_chain(description, where)
+        requirements.check(description, [*chain.components(), fuser], where)
+        self._trained = saving.load(chain, description, arrays)
+        self._front_ends = {use: saving.load_front_end(chain, description, use) for use in (ENROLL, TEST)}
+
+    def enroll(self, recordings: Sequence[tuple[str, Audio]]) -> Arrays:
+        """The "model", its "seconds" of speech, and its "statistics" against the z-cohort if there is one."""
+        example, seconds = self._example(ENROLL, recordings)
+        enrolled = self._trained.enroll([example])
+        arrays = {**nest("model", load_rows(enrolled.models)), "seconds": seconds}
+        return arrays if enrolled.statistics is None else arrays | {"statistics": enrolled.statistics}
+
+    def score(self, recording: tuple[str, Audio], speakers: Sequence[Arrays]) -> tuple[Array, Array, Array]:
+        """Each speaker's score and seconds of speech, and the recording's seconds."""
+        known = {name: np.concatenate([speaker[name] for speaker in speakers]) for name in speakers[0]}
+        enrolled = Enrolled([Batch.of(arrays=under("model", known))], known.get("statistics"))
+        test, seconds = self._example(TEST, [recording])
+        rows = np.arange(len(speakers))
+        return self._trained.score("", enrolled, [test], rows, np.zeros_like(rows)), known["seconds"], seconds
+
+    def _example(self, use: str, recordings: Sequence[tuple[str, Audio]]) -> tuple[Batch, Array]:
+        front_end, parts = self._front_ends[use], []
+        for name, sound in recordings:
+            try:
+                parts.append(front_end.frames(name, sound))
+            except InputError as error:
+                raise InputError(f"{name}: {error}") from None
+            if not len(parts[-1]):
+                raise InputError(f"{name}: no speech was found. It is silent, too quiet, or shorter than a frame.")
+        batch = Batch(
+            speakers=np.array([UNKNOWN_SPEAKER], np.uint64),
+            recordings=[[name for name, _ in recordings]],
+            part_lengths=[list(map(len, parts))],
+            sources=[parts],
+            read_frames=front_end.join,
+        )
+        return batch, batch.lengths / front_end.extractor.frames_per_second
+
+
 class Verifier:
     """An exported system. A recording is a file, or `Audio(samples, sample_rate)`; channels count from 0."""
 
@@ -64,8 +113,9 @@ class Verifier:
         self.partitions: list[str] = sorted(
             {trained["partition"] for part in self._description["parts"] for trained in part} - {None}
         )
-        self._fuser = installed().create(Fuser, self._description["fuser"], self._where)
-        self._chains: dict[str | None, list[SavedChain]] = {}
+        fuser = installed().create(Fuser, self._description["fuser"], self._where)
+        self._calibration = Calibration(fuser, under("fuser", self._arrays), self.calibrated_on)
+        self._parts: dict[str | None, list[_Part]] = {}
 
     def enroll(
         self,
@@ -80,8 +130,8 @@ class Verifier:
             raise InputError(f"give at least one recording of '{name}'.")
         partition = self._partition(partition, self.partitions)
         sounds, arrays = [_read(recording, channel) for recording in recordings], Arrays()
-        for number, chain in enumerate(self._chains_of(partition)):
-            arrays |= container.nest(str(number), chain.enroll(sounds))
+        for number, part in enumerate(self._parts_of(partition)):
+            arrays |= nest(str(number), part.enroll(sounds))
         return Speaker(name, partition, self._checksum, arrays)
 
     def verify(
@@ -102,13 +152,17 @@ class Verifier:
         # Calibration has seen no trial across partitions, so an LLR for one would mean nothing.
         partition = self._partition(partition, sorted({speaker.partition for speaker in speakers if speaker.partition}))
         speakers, sound = [speaker for speaker in speakers if speaker.partition == partition], _read(recording, channel)
-        parts = [
-            chain.score(sound, [container.under(str(number), speaker.arrays) for speaker in speakers])
-            for number, chain in enumerate(self._chains_of(partition))
+        found = [
+            part.score(sound, [under(str(number), speaker.arrays) for speaker in speakers])
+            for number, part in enumerate(self._parts_of(partition))
         ]
-        evidence = Evidence(np.column_stack([scores for scores, _ in parts]), parts[0][1])
-        llrs = fuse(self._fuser, container.under("fuser", self._arrays), evidence)
-        scores = llrs if self._description["fused"] else evidence.scores[:, 0]
+        first_scores, *seconds = found[0]
+        rows = np.arange(len(speakers), dtype=np.int32)
+        models = Side(pl.Series([speaker.name for speaker in speakers]), rows)
+        tests = Side(pl.Series([sound[0]]), np.zeros_like(rows))
+        trials = Trials(models, tests, np.full(len(rows), UNLABELLED, np.int8)).with_seconds(*seconds)
+        llrs = self._calibration.apply(trials, [scores for scores, _, _ in found])
+        scores = llrs if self._description["fused"] else first_scores
         threshold = Cost.of(cost or self.cost).threshold
         verdicts = [
             Verdict(speaker.name, score, llr, llr >= threshold)
@@ -126,15 +180,15 @@ class Verifier:
             )
         return given
 
-    def _chains_of(self, partition: str | None) -> list[SavedChain]:
-        if partition not in self._chains:
-            self._chains[partition] = [
-                SavedChain(trained, container.under(f"{number}/{place}", self._arrays), self._where)
+    def _parts_of(self, partition: str | None) -> list[_Part]:
+        if partition not in self._parts:
+            self._parts[partition] = [
+                _Part(trained, under(f"{number}/{place}", self._arrays), self._calibration.fuser, self._where)
                 for number, part in enumerate(self._description["parts"])
                 for place, trained in enumerate(part)
                 if trained["partition"] in (None, partition)
             ]
-        return self._chains[partition]
+        return self._parts[partition]
 
 
 def _read(recording: Recording, channel: Channel) -> tuple[str, Audio]:

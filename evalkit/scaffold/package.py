@@ -36,14 +36,15 @@ class Plugin:
         self._check()
         source = f"src/{self.module}"
         templates = {
-            f"{source}/{self.kind}.py": f"{self.kind}.py",
+            f"{source}/{self.kind}.py": self._example,
             **({f"{source}/{self.name}.toml": f"{self.ships}.toml"} if self.ships else {}),
             f"{source}/__init__.py": "hooks.py",
             f"tests/test_{self.module}.py": "test.py",
             "pyproject.toml": "pyproject.toml",
             "README.md": "README.md",
         }
-        values = {"plugin": self, "name": self.name, "kind": self.kind, "hook": KINDS[self.kind]}
+        hook = KINDS[self.kind]
+        values = {"plugin": self, "name": self.name, "kind": self.kind, "hook": hook, "base": self._base}
         texts = {path: _TEMPLATES.get_template(f"{name}.jinja").render(values) for path, name in templates.items()}
         write_new(folder, {path: text.encode() for path, text in texts.items()})
         return list(texts)
@@ -60,8 +61,8 @@ class Plugin:
     @property
     def class_name(self) -> str:
         name = "".join(word[0].upper() + word[1:] for word in self._words)
-        example = Path(__file__).with_name(f"{self.kind}.py.jinja").read_text(encoding="utf-8")
-        taken = {"Path", *vars(builtins), *re.findall(r"\w+", " ".join(re.findall(r"import .*", example)))}
+        example = Path(__file__).with_name(f"{self._example}.jinja").read_text(encoding="utf-8")
+        taken = {"Path", self._base, *vars(builtins), *re.findall(r"\w+", " ".join(re.findall(r"import .*", example)))}
         return name if name.isidentifier() and len(name) > 1 and name not in taken else f"My{name}"
 
     @property
@@ -76,6 +77,14 @@ class Plugin:
             return f"evalkit run {self.name} --data voices=evalkit-demo -s gmm-ubm"
         shown = f"-s {self.name}" if self.ships else f"--metric eer --metric {self.name}"
         return f"evalkit run evalkit-demo/protocol.toml -s gmm-ubm {shown}"
+
+    @property
+    def _base(self) -> str:
+        return COMPONENT_HOOKS[KINDS[self.kind]].__name__
+
+    @property
+    def _example(self) -> str:
+        return "audio.py" if self.kind == "augment" else f"{self.kind}.py"
 
     @property
     def _words(self) -> list[str]:

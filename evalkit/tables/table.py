@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -101,7 +101,7 @@ class Table:
         cell = "an empty cell" if value is None else f"'{str(value)[:80]}'"
         others = ""
         if len(rows) > 1 and self.lines is not None:
-            others = f" Likewise on line(s) {first_few_of(self.lines.gather(rows[1:]))}."
+            others = f" Likewise on line(s) {first_few(self.lines.gather(rows[1:]))}."
         return f"{self.at(rows[0])}: {cell} in column {column} {cause}{others}"
 
     def refuse(self, column: str, bad: pl.Series, cause: str) -> None:
@@ -127,15 +127,6 @@ class Table:
         self.refuse(column, bad & cells.is_not_null() if optional else bad, "is not a finite number. Correct it.")
         return values.to_numpy()
 
-    def labels(self, column: str) -> NDArray[np.bool_]:
-        """True for a target."""
-        cells = self.cells[column]
-        labels = spelled(cells, LABELS)
-        self.refuse(column, labels.is_null(), "is not a label. Write target or nontarget (or 1 or 0).")
-        if (cells == "-1").any():
-            self.refuse(column, cells == "0", "is unclear beside -1: it may mean 'no trial'. Use only one of them.")
-        return labels.to_numpy()
-
     def genders(self, column: str) -> pl.Series:
         """'f', 'm', or null where unknown."""
         cells = self.cells[column]
@@ -149,9 +140,3 @@ class Table:
         thousands = cells.filter(commas).str.contains(r"^\D?[1-9]\d{0,2},\d{3}$").all() and self.separator != ";"
         if thousands or cells.str.contains(".", literal=True).any():
             self.refuse(column, commas, "has a comma that may mark decimals or thousands. Write numbers as 1234.5.")
-
-
-def first_few_of(items: pl.Series | Sequence[Any], most: int = 5) -> str:
-    """As `first_few`, without making text of millions of items."""
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return first_few(items[:most], most) + rest

@@ -13,7 +13,7 @@ import numpy as np
 
 from evalkit.components import (
     Array,
-    Augmenter,
+    AudioStage,
     Backend,
     Component,
     FeatureExtractor,
@@ -22,10 +22,11 @@ from evalkit.components import (
     Reader,
     Scorer,
     Ubm,
+    Vad,
 )
-from evalkit.engine.cache import Entry
+from evalkit.engine.cache import FileEntry
 from evalkit.engine.executor import single_threaded_blas
-from evalkit.errors import InputError
+from evalkit.errors import InputError, PluginError
 from evalkit.testing import singles
 from evalkit.testing.chains import InChain
 from evalkit.testing.dummy import DummySpeech
@@ -84,8 +85,8 @@ def _subject(component: Any, partners: dict[str, Any], speech: DummySpeech, samp
     match component:
         case Reader():
             return singles.Reading(component, sample[0])
-        case Augmenter():
-            return singles.Augmenting(component)
+        case AudioStage() | Vad():
+            return singles.Listening(component)
         case FeatureExtractor():
             return singles.Extracting(component, sample)
         case Fuser():
@@ -106,6 +107,7 @@ class _Checks:
         checks = {
             "repeatability": self.repeatability,
             "independence": self.independence,
+            "recording ids": self.recording_ids,
             "save and load": self.save_and_load,
             "thread safety": self.thread_safety,
             "score direction": lambda: self.subject.misdirection(self.learnt.fresh()),
@@ -137,13 +139,23 @@ class _Checks:
         )
         return next(filter(None, found), None)
 
+    def recording_ids(self) -> str | None:
+        if self.subject.component.reads_ids or (renamed := self.subject.renamed()) is None:
+            return None
+        advice = "Ids often name the speaker. If it is meant to read them, set `reads_ids = True`."
+        try:
+            found = renamed.outputs(renamed.learn(seed=0).fresh(), self.everything)
+        except (InputError, PluginError) as error:
+            return f"with other ids, {error}. {advice}"
+        return self._difference(found, "when the recordings have other ids", advice)
+
     def save_and_load(self) -> str | None:
         """Training on other data in between shows up anything learnt that is kept outside the state."""
         component = self.learnt.component
         with tempfile.TemporaryDirectory() as folder:
-            Entry(Path(folder, "state")).write(self.learnt.state)
+            FileEntry(Path(folder, "state")).write(self.learnt.state)
             self.subject.learn(seed=1)
-            state = Entry(Path(folder, "state")).read()
+            state = FileEntry(Path(folder, "state")).read()
         loaded = type(component).model_validate_json(component.model_dump_json(by_alias=True))
         if upstream := getattr(component, "_upstream", None):
             loaded = loaded.bind(**upstream)

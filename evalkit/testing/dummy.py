@@ -1,35 +1,24 @@
 """Small synthetic data in which speakers really differ. All of it is read-only, as in a run."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
+import polars as pl
 
-from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, Evidence, Frames, Need
+from evalkit.audio import resample
+from evalkit.components import Array, Batch, Dataset, Evidence, Frames, Need
+from evalkit.components.data import read_only
 from evalkit.demo.voices import SAMPLE_RATE, Voice, speak
 from evalkit.engine.examples import PART, Examples, make_examples
 from evalkit.errors import InputError
+from evalkit.hashing import digest
+from evalkit.trials import Side, Trials
 
 FRAMES_PER_SECOND = 100
 PHONES = 8
-
-
-def read_only(array: Array) -> Array:
-    view = np.asarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
-class ReadOnlyArrays(Arrays):
-    def __init__(self, arrays: Mapping[str, Array]) -> None:
-        super().__init__({name: read_only(array) for name, array in arrays.items()})
-
-    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
-        raise ValueError("this dict of arrays is read-only")
-
-    __setitem__ = __delitem__ = clear = pop = setdefault = update = _refuse
 
 
 @dataclass(frozen=True)
@@ -44,6 +33,8 @@ class DummySpeech:
     sessions: int = 5
     """Recordings of each speaker, at least 3. A trial speaker's first two enrol, and the others test."""
     seed: int = 0
+    telling_ids: bool = True
+    """False gives the same recordings ids that say nothing."""
 
     @cached_property
     def recordings(self) -> dict[str, Frames]:
@@ -61,12 +52,13 @@ class DummySpeech:
 
     def background(self, needs: Sequence[Need] = (Need("background"),), seed: int = 0) -> Dataset:
         """Training data for a component's `needs()`, joined, cut and batched as in a run."""
-        parts, sets = self._parts[self._parts["speaker"] < self.background_speakers], {}
-        for need in needs:
-            if not len(examples := make_examples(parts, need, FRAMES_PER_SECOND, seed)):
-                raise InputError(f"the dummy speech has nothing for {need}. Pass a DummySpeech with more `seconds`.")
-            sets[need.role] = Dataset([self._batch(each, each.speakers + 1) for each in examples.batches(True)], seed)
-        return replace(sets[needs[0].role], others=sets)
+        return Dataset.by_role({need.role: self.batches(need, seed) for need in needs}, seed)
+
+    def batches(self, need: Need, seed: int) -> list[Batch]:
+        parts = self._parts[self._parts["speaker"] < self.background_speakers]
+        if not len(examples := make_examples(parts, need, FRAMES_PER_SECOND, seed)):
+            raise InputError(f"the dummy speech has nothing for {need}. Pass a DummySpeech with more `seconds`.")
+        return [self._batch(each, each.speakers.astype(np.uint64) + 1) for each in examples.batches(True)]
 
     def enrollments(self, rows: Sequence[int] | Array | slice = slice(None)) -> Batch:
         """An example of two recordings for each trial speaker."""
@@ -98,25 +90,21 @@ class DummySpeech:
         return Examples.singles(parts[parts["session"] >= 2])
 
     def _unlabelled(self, examples: Examples, rows: Any) -> Batch:
-        chosen = examples.take(np.arange(len(examples))[rows])
-        return self._batch(chosen, np.full(len(chosen), UNKNOWN_SPEAKER))
+        return self._batch(examples.take(np.arange(len(examples))[rows]), None)
 
-    def _batch(self, examples: Examples, speakers: Array) -> Batch:
-        ids, frames = zip(*self.recordings.items(), strict=True)
-        groups = [each[["row", "first", "count"]].tolist() for each in np.split(examples.parts, examples.starts[1:-1])]
-        joined = [np.concatenate([frames[row][first:][:count] for row, first, count in group]) for group in groups]
-        return Batch(
-            read_only(speakers.astype(np.uint64)),
-            [[ids[row] for row, _, _ in group] for group in groups],
-            [[count for _, _, count in group] for group in groups],
-            [read_only(each) for each in joined].__getitem__,
-        )
+    def _batch(self, examples: Examples, speakers: Array | None) -> Batch:
+        frames = list(self.recordings.values())
+        ids = list(self.recordings) if self.telling_ids else [digest(name) for name in self.recordings]
+
+        def read(parts: Array) -> Frames:
+            spans = parts[["row", "first", "count"]].tolist()
+            return np.concatenate([frames[row][first : first + count] for row, first, count in spans])
+
+        return examples.as_batch(ids, read, speakers).copy()
 
 
 def dummy_audio(sample_rate: int = SAMPLE_RATE, seed: int = 0) -> dict[str, Array]:
     """Mono samples by name: three synthetic voices, digital silence, and a click shorter than any frame."""
-    from evalkit.audio import resample
-
     rng = np.random.default_rng(seed)
     sounds = {f"voice{n}": speak(Voice.draw(gender, rng), 1 + n / 2, rng) for n, gender in enumerate("fmf")}
     sounds |= {"silence": np.zeros(SAMPLE_RATE, np.float32), "click": sounds["voice0"][:8]}
@@ -129,4 +117,9 @@ def dummy_scores(parts: int = 1, separation: float = 2, seed: int = 0) -> tuple[
     labels = rng.permutation(np.arange(600) < 150)
     noise = (rng.normal(size=(len(labels), parts)) + rng.normal(size=(len(labels), 1))) / np.sqrt(2)
     scores = separation * (noise + separation * (labels[:, None] - 0.5))
-    return Evidence(read_only(scores), read_only(rng.uniform(2, 60, (len(labels), 2)))), read_only(labels)
+    seconds = rng.uniform(2, 60, (len(labels), 2))
+    models = [f"speaker{trial % 20}-model{trial}" for trial in range(len(labels))]
+    tests = [f"speaker{(trial + (not same)) % 20}-test{trial}" for trial, same in enumerate(labels)]
+    sides = (Side.of(ids, ids.str.extract("^(.*)-")) for ids in map(pl.Series, (models, tests)))
+    trials = Trials(next(sides), next(sides), labels.astype(np.int8)).with_seconds(*seconds.T)
+    return Evidence(read_only(scores), read_only(seconds), trials), read_only(labels)

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from evalkit.chain.stages import Chain
 from evalkit.components import Array, Backend, Frames, Scorer, Ubm, VectorBackend
 from evalkit.components.registry import installed
 from evalkit.errors import InputError
-from evalkit.system import Background, Chain, require_fit
 
 
 class Moments(VectorBackend):
@@ -34,15 +34,13 @@ def chain_around(component: Any, given: Mapping[str, Any]) -> Chain:
             else [*first, *sorted(_installed(base), key=lambda each: len(each.needs()))]
         )
 
-    transforms = (component,) * (component.kind == "transform")
+    transforms = (component,) if component.kind == "transform" else ()
     refusals = []
     for backend, ubm, scorer in product(choices(Backend, Moments()), choices(Ubm, None), choices(Scorer)):
-        features: Any = backend.uses_frames or None  # the dummy frames stand in for a front end
-        chain = Chain(
-            "", None, features, ubm, backend, transforms, scorer, given.get("normalizer"), False, Background()
-        )
+        normalizer = given.get("normalizer")
+        chain = Chain(ubm=ubm, backend=backend, transforms=transforms, scorer=scorer, normalizer=normalizer)
         try:
-            require_fit(chain)
+            chain.require_forms()
         except InputError as error:
             refusals.append(f" {error}")
         else:

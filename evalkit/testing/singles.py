@@ -1,26 +1,30 @@
-"""The kinds that can be tried with no partner: readers, augmenters, front ends, fusers and metrics."""
+"""The kinds that can be tried with no partner: readers, audio stages, VADs, front ends, fusers and metrics."""
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from evalkit.analysis.measuring import call_metric
 from evalkit.audio import Audio
-from evalkit.audio.source import Source
-from evalkit.components import Array, Augmenter, Evidence, FeatureExtractor, Fuser, Metric, Reader, Roc
+from evalkit.chain.calibration import Calibration
+from evalkit.chain.calls import calling
+from evalkit.chain.frontend import Alteration, FrontEnd
+from evalkit.components import Array, AudioStage, FeatureExtractor, Fuser, Metric, Reader, Roc, Vad, Windows
+from evalkit.components.data import read_only
 from evalkit.cost import Cost
 from evalkit.demo.voices import SAMPLE_RATE
-from evalkit.engine.calls import calling, checked_arrays, fuse
-from evalkit.engine.features import View, view_frames
 from evalkit.errors import PluginError
 from evalkit.protocol.corpus import read_corpus
 from evalkit.protocol.lists import Lists
 from evalkit.protocol.schema import CorpusSpec
 from evalkit.tables import Table
-from evalkit.testing.dummy import dummy_audio, dummy_scores, read_only
+from evalkit.testing.dummy import dummy_audio, dummy_scores
 from evalkit.testing.subject import Learnt, Outputs, Subject, by_row, poor_ranking
+from evalkit.trials import Trials
 
 
 class Reading(Subject):
@@ -33,7 +37,7 @@ class Reading(Subject):
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
         reader, before = learnt.component, self._files()
         with calling(reader):
-            if type(reader).recordings is Reader.recordings:
+            if not reader.defines("recordings"):
                 table = Table.of(self.path, reader.trials(self.path))
                 cells = table.cells.select(table.require("model"), table.require("test"))
             else:
@@ -47,24 +51,22 @@ class Reading(Subject):
         return {path: path.stat().st_mtime_ns for path in self.folder.rglob("*")}
 
 
-class Augmenting(Subject):
+class Listening(Subject):
     item = "sound"
 
-    def __init__(self, component: Augmenter) -> None:
+    def __init__(self, component: AudioStage | Vad) -> None:
         super().__init__(component)
-        self.sounds = list(dummy_audio().items())
+        self.sounds = list(dummy_audio().values())
         self.size = len(self.sounds)
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
-        found = {}
-        for row in rows.tolist():
-            name, samples = self.sounds[row]
-            with calling(learnt.component, f"recording '{name}'"):
-                altered = learnt.component.alter(samples, SAMPLE_RATE, np.random.default_rng(row))
-                found["the altered signal", row] = checked_arrays({"samples": altered})["samples"]
-                if np.ndim(altered) != 1:
-                    raise PluginError(f"gave shape {np.shape(altered)}, not (samples,)")
-        return found
+        return {("the result", row): self._hear(learnt.component, row) for row in rows.tolist()}
+
+    def _hear(self, component: AudioStage | Vad, row: int) -> Array:
+        if isinstance(component, AudioStage):
+            return Alteration(component, "")(self.sounds[row], SAMPLE_RATE, row)
+        with calling(component):
+            return component.speech(Windows(self.sounds[row], SAMPLE_RATE, length=200, hop=80))
 
 
 class Extracting(Subject):
@@ -79,20 +81,22 @@ class Extracting(Subject):
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
         extractor = learnt.component
-        found = {row: read_only(self._frames(extractor, self.names[row])) for row in rows.tolist()}
+        found = {row: self._frames(extractor, self.names[row]) for row in rows.tolist()}
         spoken = [frames for frames in found.values() if len(frames)]
+        front_end = FrontEnd(extractor, self.rate)
         with calling(extractor):
             if len(sizes := {frames.shape[1] for frames in spoken}) > 1:
                 raise PluginError(f"gave frames of several sizes: {sorted(sizes)}")
             if len(rows) == self.size and not spoken:
                 raise PluginError("gave no frames for any recording")
-            if spoken and (joined := np.shape(extractor.join(spoken))) != (shape := np.concatenate(spoken).shape):
+            if spoken and (joined := front_end.join(spoken).shape) != (shape := np.concatenate(spoken).shape):
                 raise PluginError(f"gave shape {joined} from `join`, not {shape}")
         return {("the frames", row): frames for row, frames in found.items()}
 
     def _frames(self, extractor: FeatureExtractor, name: str) -> Array:
         sound = Audio(self.sounds[name], self.rate) if self.sounds else None
-        frames = view_frames(View(Path(), extractor, self.rate), name, b"", Source(name), sound, {})
+        front_end = FrontEnd(extractor, self.rate)
+        frames = front_end.frames(name, sound) if sound else front_end.stored_frames(name, name)
         with calling(extractor, f"recording '{name}'"):
             rate = extractor.frames_per_second
             if sound and len(frames) > 1.1 * rate * (seconds := len(sound.samples) / self.rate) + 2:
@@ -101,27 +105,38 @@ class Extracting(Subject):
 
 
 class Fusing(Subject):
-    item = "trial"
+    item, size = "trial", 600
 
-    def __init__(self, component: Fuser, parts: int) -> None:
+    def __init__(self, component: Fuser, parts: int, telling_ids: bool = True) -> None:
         super().__init__(component)
-        self.parts = parts
-        self.evidence, self.labels = dummy_scores(parts, seed=100)
-        self.size = len(self.labels)
+        self.parts, self.telling_ids = parts, telling_ids
 
     def learn(self, seed: int) -> Learnt:
-        fuser = Learnt(self.component).fresh().component
-        with calling(fuser):
-            state = checked_arrays(fuser.fit(*dummy_scores(self.parts, seed=seed), Cost()))
-            json.dumps(fuser.describe(state, [f"part {n}" for n in range(self.parts)]))
-        return Learnt(fuser, state)
+        calibration = Calibration.fit(Learnt(self.component).fresh().component, *self._scored(seed), Cost(), "dummy")
+        json.dumps(calibration.describe([f"part {n}" for n in range(self.parts)], ""))
+        return Learnt(calibration.fuser, calibration.state)
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
-        evidence = Evidence(*(read_only(values[rows]) for values in vars(self.evidence).values()))
-        return by_row("apply", {"LLR": fuse(learnt.component, learnt.state, evidence)}, rows)
+        return by_row("apply", {"LLR": self._llrs(learnt, rows)}, rows)
+
+    def renamed(self) -> Subject:
+        return Fusing(self.component, self.parts, telling_ids=False)
 
     def misdirection(self, learnt: Learnt) -> str | None:
-        return poor_ranking(fuse(learnt.component, learnt.state, self.evidence), self.labels)
+        return poor_ranking(self._llrs(learnt, np.arange(self.size)), self._scored()[0].labels)
+
+    def _llrs(self, learnt: Learnt, rows: Array) -> Array:
+        trials, parts = self._scored()
+        return Calibration(learnt.component, learnt.state, "").apply(trials.take(rows), [part[rows] for part in parts])
+
+    def _scored(self, seed: int = 100) -> tuple[Trials, list[Array]]:
+        evidence, _ = dummy_scores(self.parts, seed=seed)
+        trials = evidence.trials
+        assert trials is not None
+        if not self.telling_ids:
+            models, tests = (replace(side, ids=side.ids.hash().cast(str)) for side in (trials.models, trials.tests))
+            trials = replace(trials, models=models, tests=tests)
+        return trials, list(evidence.scores.T)
 
 
 class Measuring(Subject):
@@ -135,6 +150,7 @@ class Measuring(Subject):
         super().__init__(component)
         sets = [dummy_scores(separation=separation) for separation in self.SEPARATIONS]
         self.scores, self.labels = np.stack([evidence.scores[:, 0].round(1) for evidence, _ in sets]), sets[0][1]
+        self.trials: Any = sets[0][0].trials
         self.size = len(sets)
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
@@ -159,8 +175,9 @@ class Measuring(Subject):
         rejected = scores[..., None] < thresholds
         corners = thresholds, rejected[..., self.labels, :].mean(-2), 1 - rejected[..., ~self.labels, :].mean(-2)
         return Roc(
-            lambda: (read_only(corners[0]), read_only(corners[1]), read_only(corners[2])),
-            lambda loss, target: (
-                loss(scores[..., self.labels == target].ravel()).reshape(*np.shape(rows), -1).mean(axis=-1)
+            corners=lambda: corners,
+            mean=lambda loss, target: (
+                loss(read_only(scores[..., self.labels == target].ravel())).reshape(*np.shape(rows), -1).mean(axis=-1)
             ),
+            scored=lambda: (self.trials, scores),
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from evalkit.components import Array, Arrays, Component, Trainable
-from evalkit.testing.dummy import ReadOnlyArrays
+from evalkit.components.data import ReadOnlyArrays
 
 Outputs: TypeAlias = dict[tuple[str, int], Array]
 """By the method that gave it, and the item's number."""
@@ -44,6 +44,10 @@ class Subject:
     def training_tasks(self, learnt: Learnt) -> list[Callable[[], Outputs]]:
         """The parts of training that a run spreads over threads."""
         return []
+
+    def renamed(self) -> "Subject | None":
+        """The same, with ids that say nothing. None for a kind that is given no ids."""
+        return None
 
     def misdirection(self, learnt: Learnt) -> str | None:
         """What is wrong with the direction of its scores, if anything."""

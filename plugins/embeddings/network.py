@@ -24,6 +24,8 @@ class Onnx(VectorBackend):
     """Runs an ONNX model on each recording's features, on the CPU. An enrolment is the mean of its recordings."""
 
     name: ClassVar[str] = "onnx"
+    libraries: ClassVar[tuple[str, ...]] = ("onnxruntime",)
+    pools_recordings: ClassVar[bool] = True
 
     path: Path
     """The model file."""
@@ -41,20 +43,14 @@ class Onnx(VectorBackend):
         return [self.path, *(self.path.parent / name for name in sorted(names))]
 
     def embed_batch(self, batch: Batch) -> Array:
-        pooled: list[Array] = []
-        for example, names in enumerate(batch.recordings):
-            parts = zip(names, batch.parts(example), strict=True)
-            vectors = [self._run(frames, name) for name, frames in parts if len(frames)]
-            self._check_sizes(vectors + pooled[:1])
-            pooled.append(np.mean(vectors, axis=0))
-        return np.stack(pooled)
+        named = zip(batch.recordings, batch.each_frames(), strict=True)
+        vectors = [self._run(frames, names[0]) for names, frames in named]
+        if len({len(vector) for vector in vectors}) > 1:
+            raise InputError(f"{self.path}: its output's size follows the recording's length. Choose a pooled output.")
+        return np.stack(vectors)
 
     def embed(self, frames: Frames) -> Array:
         return self._run(frames, "these frames")
-
-    def _check_sizes(self, vectors: list[Array]) -> None:
-        if len({len(vector) for vector in vectors}) > 1:
-            raise InputError(f"{self.path}: its output's size follows the recording's length. Choose a pooled output.")
 
     def _run(self, frames: Frames, recording: str) -> Array:
         inputs, output = self._inputs(frames), self._output

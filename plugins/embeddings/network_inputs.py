@@ -55,6 +55,7 @@ class Fbank(_NetworkInput):
     """Kaldi's log mel filter banks for a neural model: 25 ms frames every 10 ms, no dither, and no frame left out."""
 
     name: ClassVar[str] = "fbank"
+    libraries: ClassVar[tuple[str, ...]] = ("kaldi-native-fbank",)
 
     bins: int = Field(80, ge=3, le=128)
     """Mel filters."""

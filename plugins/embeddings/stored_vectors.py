@@ -24,6 +24,7 @@ class StoredVectors(VectorBackend):
 
     name: ClassVar[str] = "stored-vectors"
     uses_frames: ClassVar[bool] = False
+    reads_ids: ClassVar[bool] = True
 
     path: Path
     """A .npz file, a .npy matrix, a folder of ID.npy files, or a Kaldi .scp or .ark file."""

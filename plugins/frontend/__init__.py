@@ -1,10 +1,16 @@
-"""Cepstral features."""
+"""Cepstral features, and the energy VAD."""
 
-from evalkit.components import FeatureExtractor, hookimpl
+from evalkit.components import FeatureExtractor, Vad, hookimpl
 
+from .energy import Energy
 from .mfcc import Mfcc
 
 
 @hookimpl
 def register_feature_extractors() -> list[type[FeatureExtractor]]:
     return [Mfcc]
+
+
+@hookimpl
+def register_vads() -> list[type[Vad]]:
+    return [Energy]

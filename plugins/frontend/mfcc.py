@@ -1,4 +1,4 @@
-"""Cepstra, RASTA, pitch, deltas, energy VAD and normalisation, in that order."""
+"""Cepstra, RASTA, pitch, deltas, VAD and normalisation, in that order."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,16 +8,18 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from evalkit import kernels
-from evalkit.components import Array, FeatureExtractor, Frames
+from evalkit.components import Array, FeatureExtractor, Frames, Windows
 from evalkit.errors import InputError
 
+from .energy import Energy
 from .pitch import pitch_and_voicing
 
 
 class Mfcc(FeatureExtractor):
-    """Cepstra of a triangular filter bank on the FFT magnitude, with deltas, an energy VAD and normalisation."""
+    """Cepstra of a triangular filter bank on the FFT magnitude, with deltas, VAD and normalisation."""
 
     name = "mfcc"
+    applies_vad = True
 
     frame_ms: float = Field(30, ge=2, le=500)
     """Length of the Hamming window."""
@@ -44,9 +46,9 @@ class Mfcc(FeatureExtractor):
     deltas: int = Field(2, ge=0, le=3)
     """Number of derivatives appended: 1 for deltas, 2 for double deltas too."""
     vad_range_db: float = Field(30, gt=0)
-    """Speech frames are within this of the loudest frame."""
+    """The `range_db` of its default VAD, `energy`. A system's `vad` goes over it."""
     vad_floor_db: float = Field(-55, le=0)
-    """Speech frames are louder than this; full scale is 0."""
+    """That VAD's `floor_db`."""
     normalize: Literal["cmvn", "mean", "level", "warp", "warp-joined", "none"] = "cmvn"
     """Applied to a recording's speech; "level" centres c0 alone; "warp-joined" warps an example as a whole."""
     warp_frames: int = Field(500, ge=2, le=100_000)
@@ -66,15 +68,17 @@ class Mfcc(FeatureExtractor):
         _analysis(self, protocol_rate)
         return protocol_rate
 
+    def default_vad(self) -> Energy:
+        return Energy(range_db=self.vad_range_db, floor_db=self.vad_floor_db)
+
     def extract(self, samples: Array, sample_rate: int) -> Frames:
         cepstra, variances = _analysis(self, sample_rate)(samples)
         if self.rasta:
             cepstra = kernels.rasta(cepstra)
         if self.pitch:
             cepstra = np.hstack([cepstra, pitch_and_voicing(samples, sample_rate, *_framing(self, sample_rate))])
-        # 20 log10 of the deviation is 10 log10 of the variance, so the thresholds move instead of every frame.
-        threshold = max(variances.max(initial=0) * 10 ** (-self.vad_range_db / 10), 10 ** (self.vad_floor_db / 10))
-        frames = kernels.deltas(cepstra, self.deltas, keep=variances > threshold)
+        speech = self.find_speech(Windows(samples, sample_rate, *_framing(self, sample_rate), variances))
+        frames = kernels.deltas(cepstra, self.deltas, keep=speech)
         if self.normalize == "warp":
             return kernels.warp(frames, self.warp_frames)
         if self.normalize in ("cmvn", "mean"):

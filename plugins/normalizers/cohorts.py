@@ -6,9 +6,8 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from evalkit.components import Array, Dataset, Need, Normalizer
+from evalkit.components.background import CohortSize, choose_rank, joined
 from evalkit.errors import InputError
-
-from ..background import CohortSize, choose_rank, joined
 
 
 class CohortNormalizer(Normalizer):

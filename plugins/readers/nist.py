@@ -5,7 +5,8 @@ from pathlib import Path
 import polars as pl
 
 from evalkit.components import Reader
-from evalkit.tables import GENDERS, Table, files_below, nist_ids, read_enrollments, read_key, read_pairs, spelled
+from evalkit.tables import GENDERS, Table, files_below, read_pairs, spelled
+from evalkit.trials import nist_ids, read_enrollments, read_key
 
 
 class Nist(Reader):

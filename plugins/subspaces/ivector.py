@@ -6,8 +6,8 @@ from typing import Self
 from pydantic import PositiveInt
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, VectorBackend
+from evalkit.components.background import Rank, choose_rank
 
-from ..background import Rank, choose_rank
 from .factors import Statistics, Subspace, random_loadings
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from evalkit.components import Array, Arrays, Backend, Batch, Dataset, Need, Pass
+from evalkit.components.background import Rank, Speakers, choose_rank, require_repeats, require_speakers
 
-from ..background import Rank, Speakers, choose_rank, require_repeats, require_speakers
 from .factors import Statistics, Subspace, random_loadings
 
 SPEAKER, SESSION, RESIDUAL = "speaker-subspace", "session-subspace", "residual"

@@ -12,10 +12,9 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Scorer, in_parallel
+from evalkit.components.background import OnImpostors, require_speakers
 from evalkit.errors import InputError, first_few
 from evalkit.kernels import searches
-
-from ..background import OnImpostors, require_speakers
 
 TOLERANCE = 1e-7
 """Of the solver, relative to the impostors' mean squared distance from their centre."""

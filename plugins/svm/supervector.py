@@ -12,6 +12,7 @@ class Supervector(VectorBackend):
     name = "supervector"
     ubm_forms = ("gmm",)
     uses_statistics = True
+    streams = True
 
     relevance: PositiveFloat = 8
     """The MAP relevance factor: the frames at which a mean moves halfway to the data."""

@@ -9,6 +9,7 @@ class Cosine(Scorer):
     """The cosine of the angle between the model's vector and the test's."""
 
     name = "cosine"
+    streams = True
 
     def enroll(self, batch: Batch) -> Arrays:
         return {"vectors": unit_length(batch.vectors)}

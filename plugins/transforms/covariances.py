@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Trainable
+from evalkit.components.background import Speakers, require_repeats, require_speakers, vector_size
 from evalkit.errors import InputError
 
-from ..background import Speakers, require_repeats, require_speakers, vector_size
 from .directions import leading_directions
 
 LONG = 2048

@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import Self
 
 from evalkit.components import Array, Dataset, Transform
+from evalkit.components.background import Rank, choose_rank
 
-from ..background import Rank, choose_rank
 from .covariances import CovarianceModel, diagonalise, whitener
 
 

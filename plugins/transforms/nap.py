@@ -5,8 +5,8 @@ from typing import Self
 from pydantic import NonNegativeFloat, PositiveInt
 
 from evalkit.components import Array, Arrays, Dataset, Need, Transform
+from evalkit.components.background import Rank, Speakers, choose_rank, require_repeats, vector_size
 
-from ..background import Rank, Speakers, choose_rank, require_repeats, vector_size
 from .directions import leading_directions
 
 

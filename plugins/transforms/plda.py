@@ -14,8 +14,8 @@ import numpy as np
 from pydantic import PositiveInt
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Scorer
+from evalkit.components.background import Rank, Speakers, choose_rank
 
-from ..background import Rank, Speakers, choose_rank
 from .covariances import CovarianceModel, diagonalise
 
 

@@ -6,9 +6,8 @@ import numpy as np
 from pydantic import PositiveInt
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Need, Pass, Transform
+from evalkit.components.background import CohortSize, OnImpostors, require_speakers
 from evalkit.kernels import searches
-
-from ..background import CohortSize, OnImpostors, require_speakers
 
 
 def unit_length(vectors: Array) -> Array:
@@ -50,6 +49,7 @@ class BackgroundNorm(OnImpostors, Transform):
     """Gives each dimension zero mean and unit variance over the impostor examples."""
 
     name = "background-norm"
+    streams = True
 
     def resolve(self, data: Dataset) -> Self:
         require_speakers(data, "impostors")
@@ -72,6 +72,7 @@ class LengthNorm(Transform):
 
     name = "length-norm"
     roles = ("centering",)
+    streams = True
 
     center: bool = True
     """False subtracts nothing, and so needs no background data."""

@@ -13,8 +13,8 @@ import numpy as np
 from pydantic import Field
 
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Transform
+from evalkit.components.background import Rank, Speakers, choose_rank, require_repeats, vector_size
 
-from ..background import Rank, Speakers, choose_rank, require_repeats, vector_size
 from .covariances import require_variation
 
 ITERATIONS = 2  # directions that have not settled by then have like variances, and so like gains

@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 
 from benchmarks.interval_coverage import World, simulate
-from evalkit.analysis import Scored, Trials, bootstrap, evaluate, evaluate_scores
-from evalkit.analysis.measuring import choose_metrics, measure
+from evalkit.analysis import Scored, bootstrap, evaluate, evaluate_scores
+from evalkit.analysis.measuring import Subset, choose_metrics, measure
 from evalkit.analysis.speakers import find_units
 from evalkit.cost import Cost
+from evalkit.trials import Side, Trials
 from tests.analysis import oracles
 
 
@@ -17,17 +18,15 @@ def trials_of(speakers=8, known=True):
     model, test = np.indices((speakers, 3 * speakers), np.int32).reshape(2, -1)
     names = pl.Series([f"s{number}" for number in range(speakers)])
     tests = pl.Series([f"t{number}" for number in range(3 * speakers)])
-    trials = Trials("m" + names, tests, model, test, model == test // 3)
-    return (
-        replace(trials, model_speakers=names, test_speakers=names.gather(np.arange(len(tests)) // 3))
-        if known
-        else trials
+    of_models, of_tests = (names, names.gather(np.arange(len(tests)) // 3)) if known else (None, None)
+    return Trials(
+        Side("m" + names, model, of_models), Side(tests, test, of_tests), (model == test // 3).astype(np.int8)
     )
 
 
 def row_of(trials):
     scores = np.random.default_rng(0).normal(size=len(trials)) + trials.labels
-    return evaluate([Scored("a", "c", trials, scores)], Cost()).rows[0]
+    return evaluate([Scored(system="a", condition="c", trials=trials, scores=scores)], Cost()).rows[0]
 
 
 @pytest.mark.parametrize("count", [100, 2000])
@@ -35,7 +34,7 @@ def test_each_resample_is_the_metric_of_trials_weighted_by_both_speakers(count):
     scores, labels, model, test = oracles.speaker_trials(speakers=9, count=count)
     scored = evaluate_scores(scores.round(1), labels, model, test, llr=True, resamples=0).scored[0]
     drawn = bootstrap.Bootstrap(scored.trials, slice(None), find_units(scored.trials), 30, (0,))
-    found = measure(scored, slice(None), choose_metrics([]), Cost(), drawn).replicates
+    found = measure(scored, Subset({}, slice(None), drawn), choose_metrics([]), Cost()).replicates
     counts = drawn.draws[:9, 1:].T.astype(int)
     assert (counts.sum(1) == 9).all()
     for name, oracle in (("eer", oracles.eer), ("min_dcf", oracles.min_dcf), ("cllr", oracles.cllr)):
@@ -69,32 +68,34 @@ def test_speakers_are_inferred_from_target_trials():
     stated, inferred = row_of(trials_of()), row_of(trials_of(known=False))
     assert (stated.resampled, inferred.resampled) == ("8 speakers", "8 speakers (inferred from the labels)")
     assert inferred.intervals == stated.intervals
-    assert row_of(replace(trials_of(), test_speakers=None)).intervals == stated.intervals
+    assert row_of(replace(trials_of(), tests=trials_of(known=False).tests)).intervals == stated.intervals
 
 
 def test_ids_name_the_speakers_only_if_every_label_agrees():
     trials = trials_of(known=False)
     paths = pl.Series([f"ms{number // 3}/{number}.wav" for number in range(24)])
-    assert row_of(replace(trials, tests=paths)).resampled == "8 speakers (named in the ids)"
-    assert "inferred" in row_of(replace(trials, tests=paths.reverse())).resampled
+    assert row_of(replace(trials, tests=replace(trials.tests, ids=paths))).resampled == "8 speakers (named in the ids)"
+    assert "inferred" in row_of(replace(trials, tests=replace(trials.tests, ids=paths.reverse()))).resampled
 
 
 def test_it_says_what_else_it_resampled():
     assert row_of(trials_of(speakers=3)).resampled == "single trials (too few speakers)"
     unrelated = np.random.default_rng(0).random(192) < 0.5
-    assert row_of(replace(trials_of(known=False), labels=unrelated)).resampled == "32 models and tests"
+    assert row_of(replace(trials_of(known=False), classes=unrelated.astype(np.int8))).resampled == "32 models and tests"
 
 
 @pytest.mark.parametrize("speakers", [4, 12])
 def test_intervals_follow_the_seed_and_not_the_order(speakers):
     trials = trials_of(speakers)
     scores = np.random.default_rng(0).normal(size=len(trials)) + trials.labels
-    backwards = replace(
-        trials, **{name: getattr(trials, name)[::-1] for name in ("model_index", "test_index", "labels")}
-    )
+    backwards = trials.take(np.arange(len(trials))[::-1])
 
     def intervals(trials, scores, seed=0):
-        return evaluate([Scored("a", "c", trials, scores)], Cost(), seed=seed).rows[0].intervals
+        return (
+            evaluate([Scored(system="a", condition="c", trials=trials, scores=scores)], Cost(), seed=seed)
+            .rows[0]
+            .intervals
+        )
 
     assert intervals(backwards, scores[::-1]) == intervals(trials, scores) != intervals(trials, scores, seed=1)
 

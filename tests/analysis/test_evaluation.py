@@ -43,8 +43,12 @@ def test_a_group_with_one_class_is_undefined_and_the_others_are_not():
 
 def test_by_looks_in_the_test_and_model_columns(scored):
     halves = pl.DataFrame({"half": ["x"] * 6 + [None] * 6})
-    trials = replace(scored.trials, test_columns=halves, model_columns=halves)
-    rows = evaluate([replace(scored, trials=trials)], Cost(), by=["half", "model.half"], resamples=0).rows
+    trials = replace(
+        scored.trials,
+        tests=replace(scored.trials.tests, columns=halves),
+        models=replace(scored.trials.models, columns=halves),
+    )
+    rows = evaluate([scored.changed(trials=trials)], Cost(), by=["half", "model.half"], resamples=0).rows
     keep = (TEST < 6) & (MODEL < 6)
     assert [tuple(row.group.values()) for row in rows] == [(), ("", ""), ("", "x"), ("x", ""), ("x", "x")]
     assert rows[-1].metrics == evaluate_scores(SCORES[keep], LABELS[keep], resamples=0).rows[0].metrics
@@ -89,7 +93,7 @@ def test_distances_draw_a_warning_and_are_not_flipped(caplog):
 
 def test_llr_metrics_come_from_the_llrs_and_the_rest_from_the_scores(scored):
     assert "cllr" not in evaluate([scored], Cost(), resamples=0).rows[0].metrics
-    metrics = evaluate([replace(scored, llrs=np.zeros(2000))], Cost(), resamples=0).rows[0].metrics
+    metrics = evaluate([scored.changed(llrs=np.zeros(2000))], Cost(), resamples=0).rows[0].metrics
     assert metrics["cllr"] == pytest.approx(1)
     assert metrics["eer"] < 0.25
 
@@ -107,7 +111,7 @@ def test_paired_tests_find_a_worse_system_and_are_corrected():
 
 def test_systems_are_paired_within_a_condition_and_sweep_point(scored):
     grid = [
-        replace(scored, system=system, condition=condition, sweep={"n": n}, scores=SCORES + n * NOISE[0])
+        scored.changed(system=system, condition=condition, sweep={"n": n}, scores=SCORES + n * NOISE[0])
         for system in "ab"
         for condition in "xy"
         for n in (0, 1)
@@ -119,7 +123,7 @@ def test_systems_are_paired_within_a_condition_and_sweep_point(scored):
 
 
 def test_repeats_share_a_row_with_their_spread(scored):
-    repeats = [replace(scored, seed=seed, scores=SCORES + NOISE[seed]) for seed in range(3)]
+    repeats = [scored.changed(seed=seed, scores=SCORES + NOISE[seed]) for seed in range(3)]
     (row,) = evaluate(repeats, Cost(), resamples=100).rows
     each = [evaluate([one], Cost(), resamples=0).rows[0].metrics["eer"] for one in repeats]
     assert (row.seeds, row.repeats["eer"]) == ([0, 1, 2], each)

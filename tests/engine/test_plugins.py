@@ -56,7 +56,7 @@ def test_editing_a_plugin_file_reruns_its_steps_and_nothing_else(tiny, tmp_path)
     assert np.array_equal(run(1), before)
     assert tiny.steps == []
     assert not np.array_equal(run(2), before)
-    assert set(tiny.steps) == {"mine: models", "mine: scorer models", "mine: scoring eval"}
+    assert set(tiny.steps) == {"mine: models", "mine: scoring eval"}
 
 
 def test_editing_any_module_of_a_plugins_package_reruns_its_steps(tiny, tmp_path, monkeypatch):
@@ -65,7 +65,7 @@ def test_editing_any_module_of_a_plugins_package_reruns_its_steps(tiny, tmp_path
     tiny.run([SYSTEM, "gmm-ubm"])
     install(tmp_path, "edited", {"maths.py": "from numpy import float_power as power"})
     tiny.run([SYSTEM, "gmm-ubm"])
-    assert set(tiny.steps) == {"mine: models", "mine: scorer models", "mine: scoring eval"}
+    assert set(tiny.steps) == {"mine: models", "mine: scoring eval"}
 
 
 def test_a_class_with_no_file_of_its_own_is_never_served_from_the_cache(tiny):

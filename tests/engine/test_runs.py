@@ -190,8 +190,7 @@ def test_models_that_do_not_fit_in_memory_together_score_the_same(tiny, tmp_path
     settings = {"ubm.components": 8, "ubm.early_frames": None}  # which frames those are depends on the batches
     whole = tiny.scores(settings=settings)
     monkeypatch.setattr("evalkit.engine.examples.BATCH_EXAMPLES", 1)
-    monkeypatch.setattr("evalkit.engine.scoring.GROUP_BYTES", 1)
-    monkeypatch.setattr("evalkit.engine.scoring.BLOCKS_PER_ENTRY", 4)
+    monkeypatch.setattr("evalkit.chain.scoring.GROUP_BYTES", 1)
     assert_allclose(tiny.scores(settings=settings, cache=tmp_path / "other"), whole, atol=1e-4)
 
 

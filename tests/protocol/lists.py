@@ -81,5 +81,5 @@ def trials_of(protocol, name="main"):
     condition = protocol.conditions[name]
     enrolled = [ids_of(protocol, rows) for rows in np.split(condition.enroll_rows, condition.enroll_starts[1:-1])]
     tests, trials = ids_of(protocol, condition.test_rows), condition.trials
-    rows = zip(trials.model_index, trials.test_index, trials.labels, strict=True)
+    rows = zip(trials.models.index, trials.tests.index, trials.labels, strict=True)
     return [("+".join(enrolled[model]), tests[test], bool(label)) for model, test, label in rows]

@@ -38,11 +38,11 @@ def test_unknown_ids_and_missing_audio_are_named_at_once(tiny, cli, command):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("trials.tsv", "C cy2", "B bea2", r"line 6: 1 trial\(s\) repeat an earlier one: B / bea2"),
-        ("trials.tsv", "cy2 target", "cy2 nontarget", "line 6: .* contradicts their speakers: C / cy2"),
-        ("trials.tsv", "A bea2", "A cy2", "line 3: .* cross the partition by gender: A / cy2"),
-        ("trials.tsv", "C cy2", "C cy1", "line 6: .* own enrolment audio: C / cy1"),
-        ("recordings.tsv", "cy2.wav,cy,m,test,,", "./cy1.wav,cy,m,test,0.1,0.2", "own enrolment audio: C / cy2"),
+        ("trials.tsv", "C cy2", "B bea2", r"line 6: 1 trial\(s\) are listed more than once: 'B bea2'"),
+        ("trials.tsv", "cy2 target", "cy2 nontarget", "line 6: .* contradicts their speakers: 'C cy2'"),
+        ("trials.tsv", "A bea2", "A cy2", "line 3: .* cross the partition by gender: 'A cy2'"),
+        ("trials.tsv", "C cy2", "C cy1", "line 6: .* own enrolment audio: 'C cy1'"),
+        ("recordings.tsv", "cy2.wav,cy,m,test,,", "./cy1.wav,cy,m,test,0.1,0.2", "own enrolment audio: 'C cy2'"),
         ("enroll.tsv", "B bea1", "B bea1\nB ann1", "enrolled on more than one speaker: B"),
         ("enroll.tsv", "B bea1", "B bea1\nB bea1", "line 4: 'bea1' .* twice"),
         (

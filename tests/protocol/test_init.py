@@ -35,8 +35,8 @@ def sound(folder="out"):
 def trial_columns(protocol, condition, column):
     """The column for each trial's first enrolment recording, and for its test."""
     chosen, values = protocol.conditions[condition], protocol.recordings[column].to_numpy()
-    models = chosen.enroll_rows[chosen.enroll_starts[chosen.trials.model_index]]
-    return values[models], values[chosen.test_rows[chosen.trials.test_index]]
+    models = chosen.enroll_rows[chosen.enroll_starts[chosen.trials.models.index]]
+    return values[models], values[chosen.test_rows[chosen.trials.tests.index]]
 
 
 def test_sets_share_no_speaker_and_trials_cross_sessions(cli):

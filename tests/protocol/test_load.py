@@ -30,8 +30,8 @@ def test_lists_become_index_arrays_with_no_audio_on_disk(tiny):
     trials = protocol.conditions["main"].trials
     assert trials_of(protocol) == TRIALS
     assert ids_of(protocol, protocol.sets["background"]) == ["xia1", "xia2", "yan1", "yan2"]
-    assert trials.model_speakers.to_list() == trials.test_speakers.to_list() == ["ann", "bea", "cy"]
-    assert trials.model_columns["gender"].to_list() == ["f", "f", "m"]
+    assert trials.models.speakers.to_list() == trials.tests.speakers.to_list() == ["ann", "bea", "cy"]
+    assert trials.models.columns["gender"].to_list() == ["f", "f", "m"]
     assert require_sound(protocol, roles=["ubm"], digests=None) == []
 
 
@@ -93,7 +93,7 @@ def test_ids_stay_text(tiny, name):
     tiny.change("recordings.tsv", "ann2,", f"{name},").add("recordings.tsv", "7,seven.wav,bea,f,test,,,")
     protocol = tiny.change("trials.tsv", "ann2", name).load()
     assert trials_of(protocol)[0] == ("ann1", name, True)
-    assert protocol.conditions["main"].trials.tests[0] == name
+    assert protocol.conditions["main"].trials.tests.ids[0] == name
 
 
 @pytest.mark.parametrize(

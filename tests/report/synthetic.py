@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from evalkit.analysis import Scored
 from evalkit.analysis.evaluation import evaluate
-from evalkit.analysis.trials import Scored, Trials
 from evalkit.cost import Cost
+from evalkit.trials import Side, Trials
 
 
 def make_trials(speakers=12, tests_each=6):
@@ -13,15 +14,12 @@ def make_trials(speakers=12, tests_each=6):
     owners = np.repeat(np.arange(speakers), tests_each)
     model_index, test_index = np.indices((speakers, len(owners)), np.int32).reshape(2, -1)
     names = pl.Series([f"{number:03}" for number in range(speakers)])
+    genders = pl.DataFrame({"gender": ["fm"[owner % 2] for owner in owners]})
+    tests = pl.Series([f"t{number}" for number in range(len(owners))])
     return Trials(
-        "m" + names,
-        pl.Series([f"t{number}" for number in range(len(owners))]),
-        model_index,
-        test_index,
-        model_index == owners[test_index],
-        names,
-        names.gather(owners),
-        test_columns=pl.DataFrame({"gender": ["fm"[owner % 2] for owner in owners]}),
+        Side("m" + names, model_index, speakers=names),
+        Side(tests, test_index, speakers=names.gather(owners), columns=genders),
+        (model_index == owners[test_index]).astype(np.int8),
     )
 
 
@@ -32,7 +30,7 @@ def make_scored(system, condition, trials, separation=3.0, noise=0, fitted_on=No
         weights = {"weights": {system: separation}, "offset": -(separation**2) / 2}
         fields["calibration"] = {"fitted_on": fitted_on, "on_itself": fitted_on == condition, **weights}
         fields["llrs"] = separation * scores + weights["offset"]
-    return Scored(system, condition, trials, scores, **fields)
+    return Scored(system=system, condition=condition, trials=trials, scores=scores, **fields)
 
 
 def make_results(

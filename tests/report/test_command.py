@@ -6,20 +6,21 @@ import numpy as np
 import polars as pl
 import pytest
 
+from evalkit.analysis import Scored
 from evalkit.analysis.evaluation import evaluate
-from evalkit.analysis.trials import Scored, Trials
 from evalkit.cost import Cost
 from evalkit.report import write_run
+from evalkit.trials import Side, Trials
 from tests.report.synthetic import make_results
 
 
 def store(llrs=(-2.25, -2.5), **changes):
     """EVALITA's cost has its Bayes threshold at ln 0.1 = -2.30, between these LLRs."""
     index, genders = np.array([0, 1], np.int32), pl.DataFrame({"gender": ["Female", "m"]})
-    trials = Trials(
-        pl.Series(["QZ", "007"]), pl.Series(["qq:b", "zz"]), index, index, index == 0, model_columns=genders
-    )
-    scored = Scored("sys", "eval-tc3-ts2", replace(trials, **changes), np.array([9.0, 8]), llrs and np.array(llrs))
+    models = replace(Side(pl.Series(["QZ", "007"]), index, columns=genders), **changes)
+    trials = Trials(models, Side(pl.Series(["qq:b", "zz"]), index), np.array([1, 0], np.int8))
+    arrays = {"scores": np.array([9.0, 8]), "llrs": llrs and np.array(llrs)}
+    scored = Scored(system="sys", condition="eval-tc3-ts2", trials=trials, **arrays)
     write_run(evaluate([scored], Cost.named("evalita"), resamples=0), Path("run"))
 
 
@@ -42,8 +43,8 @@ def test_submission_forms(cli, form, expected):
     ("changes", "cause"),
     [
         ({"llrs": None}, "calibrate_on"),
-        ({"model_columns": pl.DataFrame()}, "'gender' column"),
-        ({"models": pl.Series(["a b", "c"])}, "cannot hold 'a b'"),
+        ({"columns": pl.DataFrame()}, "'gender' column"),
+        ({"ids": pl.Series(["a b", "c"])}, "cannot hold 'a b'"),
     ],
 )
 def test_a_submission_is_never_guessed(cli, changes, cause):

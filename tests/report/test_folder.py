@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -14,10 +13,10 @@ import polars as pl
 import pytest
 
 from evalkit.analysis.evaluation import evaluate
-from evalkit.analysis.trials import Trials
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.report import check_out, read_run, write_run
+from evalkit.trials import Side, Trials
 from tests.report.synthetic import make_results, make_scored, make_trials
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "run-format-1"
@@ -65,16 +64,21 @@ def test_awkward_ids_and_columns_come_back_as_they_were(tmp_path):
     ids = pl.Series(["007", "1e5", "NA", '"q', "a\tb\nc", " x ", "", "#é", "\ufeffz"][::-1])
     index = np.arange(len(ids), dtype=np.int32)
     columns = pl.DataFrame({"id": ids, "label": [None, ""] + ["x"] * 7, "speaker": ids})
-    trials = Trials(ids, ids.reverse(), index, index, index % 2 == 0, columns["label"], None, columns, columns)
-    scored = replace(make_scored("s", "c", trials), scores=np.array([1e-300, 1 / 3, -0.0, 1e22, 5, 6, 7, 8, 9]))
+    trials = Trials(
+        Side(ids, index, columns["label"], columns=columns),
+        Side(ids.reverse(), index),
+        (index % 2).astype(np.int8),
+        columns,
+    )
+    scored = make_scored("s", "c", trials).changed(scores=np.array([1e-300, 1 / 3, -0.0, 1e22, 5, 6, 7, 8, 9]))
     write_run(evaluated(scored), tmp_path)
     (stored,) = read_run(tmp_path).scored
     assert stored.scores.tolist() == scored.scores.tolist()
     assert stored.trials.digest == trials.digest
     assert stored.trials.columns.equals(columns)
-    assert stored.trials.model_columns.equals(columns)
-    assert stored.trials.model_speakers.to_list() == columns["label"].to_list()
-    assert stored.trials.test_speakers is None
+    assert stored.trials.models.columns.equals(columns)
+    assert stored.trials.models.speakers.to_list() == columns["label"].to_list()
+    assert stored.trials.tests.speakers is None
 
 
 def test_trials_without_ids_come_back(tmp_path):
@@ -161,7 +165,7 @@ class Killed(BaseException):
 
 def test_a_kill_at_any_step_loses_nothing(tmp_path, monkeypatch):
     first, second = (evaluated(make_scored(name, "c", make_trials(3, 2))) for name in "ab")
-    monkeypatch.setattr("evalkit.report.folder.page", lambda results: results.rows[0].system)
+    monkeypatch.setattr("evalkit.report.page.page", lambda results: results.rows[0].system)
     write_run(first, tmp_path / "first")
     write_run(second, tmp_path / "second")
     old, new = contents(tmp_path / "first"), contents(tmp_path / "second")
@@ -262,7 +266,7 @@ def test_a_folder_of_format_1_opens():
     assert [row.metrics["eer"] for row in stored.rows if not row.group] == [0.5, 0]
     assert stored.scored[0].scores.tolist() == [1, 0, 2, 3]
     assert stored.scored[1].llrs.tolist() == [1, -3, -1, 3]
-    assert stored.scored[0].trials.model_speakers.to_list() == ["007", "008"]
+    assert stored.scored[0].trials.models.speakers.to_list() == ["007", "008"]
     again = evaluate(stored.scored, stored.cost, by=["gender"], resamples=0)
     for row, stored_row in zip(again.rows, stored.rows, strict=True):
         assert {name: row.metrics[name] for name in stored_row.metrics} == pytest.approx(stored_row.metrics)

@@ -1,20 +1,19 @@
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 import pytest
 
 from evalkit.analysis.evaluation import evaluate
-from evalkit.analysis.trials import Trials
 from evalkit.components import Roc
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.report import curves, save_plots, write_run
 from evalkit.report.charts import make_charts
 from evalkit.report.page import page
+from evalkit.trials import Trials
 from tests.report.synthetic import make_results, make_scored, make_trials
 from tests.report.test_text import Page
 
@@ -140,7 +139,7 @@ def test_a_plot_that_cannot_be_drawn_says_why(tmp_path, caplog):
 def test_degenerate_scores_give_a_finite_page(scale, offset):
     trials = make_trials(3, 2)
     scores = offset + scale * trials.labels.astype(float)
-    results = evaluate([replace(make_scored("s", "c", trials), scores=scores, llrs=scores)], Cost(), resamples=0)
+    results = evaluate([make_scored("s", "c", trials).changed(scores=scores, llrs=scores)], Cost(), resamples=0)
     html = page(results)
     assert html.count('class="plot"') == 4
     assert not re.search(r"\b(nan|inf)\b", html)

@@ -42,7 +42,7 @@ class Page(HTMLParser):
 def results():
     """The names stand as systems, ids, groups, a condition, a sweep, options, notes and provenance."""
     trials = make_trials(len(NAMES), 2)
-    trials = replace(trials, models=pl.Series(NAMES), model_columns=pl.DataFrame({ALL: NAMES}))
+    trials = replace(trials, models=replace(trials.models, ids=pl.Series(NAMES), columns=pl.DataFrame({ALL: NAMES})))
     fields = {"options": {ALL: {ALL: ALL}}, "resolved": {ALL: {ALL: ALL}}, "notes": (ALL,), "sweep": {ALL: ALL}}
     scored = [make_scored(name, ALL, trials, noise=n, fitted_on=name, **fields) for n, name in enumerate(NAMES)]
     return evaluate(scored, Cost(), metrics=["eer"], by=[ALL], resamples=100, provenance={ALL: ALL})
@@ -100,7 +100,7 @@ def test_in_html_and_run_folders(results, tmp_path):
         assert set(SHOWN) <= set(page.texts)
         assert not re.search("[\x07\x1b\u202e]", html)
     stored = read_run(tmp_path).scored
-    assert [one.system for one in stored] == stored[0].trials.models.to_list() == NAMES
+    assert [one.system for one in stored] == stored[0].trials.models.ids.to_list() == NAMES
 
 
 def test_in_plots(results, tmp_path):

@@ -26,7 +26,7 @@ def test_verify_gives_the_runs_score_and_llr(demo_protocol, tmp_path, system):
 
     speakers = [verifier.enroll(name, file(f"{name}-1"), "m") for name in ("eval-m01", "eval-m02")]
     trials = scored.trials
-    names = list(zip(trials.models.gather(trials.model_index), trials.tests.gather(trials.test_index), strict=True))
+    names = list(zip(trials.models.trial_ids, trials.tests.trial_ids, strict=True))
     for verdict in verifier.verify(file("eval-m02-3"), speakers):
         trial = names.index((verdict.speaker, "eval-m02-3"))
         assert verdict.score == pytest.approx(scored.scores[trial], abs=1e-4 * scored.scores.std())
@@ -91,7 +91,7 @@ def test_a_damaged_file_is_refused_or_unharmed(tiny, verifier):
 
 def test_a_newer_format_is_refused(tiny, verifier, monkeypatch):
     monkeypatch.setattr(container, "FORMAT", 0)
-    with pytest.raises(InputError, match=r"it has format 1, and this release reads 0. Upgrade"):
+    with pytest.raises(InputError, match=r"it has format 2, and this release reads 0. Upgrade"):
         Verifier(tiny.folder / "system")
 
 

@@ -6,7 +6,9 @@ import pytest
 
 from evalkit import limits
 from evalkit.errors import InputError
-from evalkit.tables import read_enrollments, read_key, read_lines, read_pairs, read_recordings, read_table, text
+from evalkit.tables import read_lines, read_pairs, read_recordings, read_table, text
+from evalkit.trials import read_enrollments, read_key
+from evalkit.trials.columns import read_classes
 
 TRIALS = [("007", "1e5", True), ("NA", "zoë", False), ("[bold]", "../x", False)]
 CLEAN = "model\ttest\tlabel\n007\t1e5\ttarget\nNA\tzoë\tnontarget\n[bold]\t../x\tnontarget\n"
@@ -24,7 +26,7 @@ def saved(tmp_path):
 
 def trials_of(path):
     key = read_key(path)
-    return list(zip(key.cells["model"], key.cells["test"], key.labels("label"), strict=True))
+    return list(zip(key.cells["model"], key.cells["test"], read_classes(key), strict=True))
 
 
 FORMS = {
@@ -71,7 +73,7 @@ def test_gzipped(saved):
         (CLEAN.replace("\ttarget", "\t2"), "line 2: '2' in column label is not a label"),
         ("\n# c\n" + BODY.replace("\ttarget", "\tmaybe"), "line 3: 'maybe'"),
         ("a b 1\nc d 0\ne f -1\n", "line 2: '0' .* may mean 'no trial'"),
-        ("1 a 0\n0 b 1\n", "column 1 or column 3"),
+        ("1 a 0\n0 b 1\n", "columns 1 and 3 could each be the label"),
         (CLEAN + "x\t\ttarget\n", "line 5: an empty cell in column test"),
         (CLEAN + "x\ty\ttarget\textra\n", "line 5: it has 4 cell"),
         ("a b target\nc d target\ne target\n", "line 3: it has 2 cell"),

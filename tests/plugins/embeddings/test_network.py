@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 
+from evalkit import component
+from evalkit.chain.stages import Chain
+from evalkit.chain.trained import TrainedChain
 from evalkit.components import Batch
 from evalkit.errors import InputError
 from evalkit_plugins.embeddings import Fbank, Onnx, Waveform
@@ -14,8 +17,10 @@ FRAMES = np.float32([[1, 2], [3, 0], [5, 6]])
 @pytest.mark.parametrize("shape", [["batch", "time", 2], [1, 2, "time"]])
 def test_each_recording_is_embedded_alone_and_then_pooled(tmp_path, shape):
     backend = Onnx(path=save_model(tmp_path / "m.onnx", shape, WEIGHTS))
-    batch = Batch(np.zeros(2, np.uint64), [["a", "silent", "b"], ["c"]], [[2, 0, 1], [3]], lambda _: FRAMES)
-    assert backend.enroll(batch)["vectors"].tolist() == [[4, 4, 8], [5, 6, 11]]
+    sources = [[FRAMES[:2], FRAMES[2:]], [FRAMES]]
+    batch = Batch(np.zeros(2, np.uint64), [["a", "b"], ["c"]], [[2, 1], [3]], sources, np.concatenate)
+    chain = TrainedChain(Chain(backend=backend, scorer=component("cosine"))).restore(backend, {})
+    assert chain.models([batch])[0].vectors.tolist() == [[4, 4, 8], [5, 6, 11]]
 
 
 @pytest.mark.parametrize("shape", [[1, "time"], [1, 1, "time"]])

@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from evalkit.chain.training import add_up
 from evalkit.components import Batch, Dataset
-from evalkit.components.base import add_up
 from evalkit_plugins.mixtures.gmm import Gmm
 
 SHAPE = (8, 5)

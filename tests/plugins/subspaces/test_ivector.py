@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from evalkit.components import Batch, Pass, train
+from evalkit import train
+from evalkit.components import Batch, Pass
 from evalkit.errors import InputError
 from evalkit_plugins.subspaces import Ivector
 from tests.plugins.subspaces.synthetic import DEVIATIONS, UBM, covariance_error, dataset, statistics_of, train_watching

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.linalg import subspace_angles
 
-from evalkit.components import Batch, train
+from evalkit import train
+from evalkit.components import Batch
 from evalkit.errors import InputError
 from evalkit_plugins.mixtures.adaptation import Map
 from evalkit_plugins.subspaces import Jfa, Linear

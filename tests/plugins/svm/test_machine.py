@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.svm import SVC
 
-from evalkit.components import Batch, Dataset, train
+from evalkit import train
+from evalkit.components import Batch, Dataset
 from evalkit.errors import InputError
 from evalkit_plugins.svm import Svm
 

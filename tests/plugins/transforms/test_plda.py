@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from evalkit.components import Batch, Dataset, train
+from evalkit import train
+from evalkit.components import Batch, Dataset
 from evalkit_plugins.transforms import Nap, Plda
 
 LOADINGS = np.random.default_rng(1).standard_normal((6, 2))

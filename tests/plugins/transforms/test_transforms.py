@@ -3,7 +3,8 @@ import pytest
 from scipy.linalg import subspace_angles
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from evalkit.components import Batch, Dataset, train
+from evalkit import train
+from evalkit.components import Batch, Dataset
 from evalkit.errors import InputError
 from evalkit_plugins.transforms import BackgroundNorm, Cosine, Lda, LengthNorm, Nap, Plda, RankNorm, Wccn
 

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit.analysis import Results, Scored, Trials
+from evalkit.analysis import Results, Scored
 from evalkit.cost import Cost
 from evalkit.errors import InputError, first_few, suggest
-from evalkit.report import read_run
-from evalkit.scorefiles.columns import Columns
-from evalkit.scorefiles.joining import MissingScores, join
-from evalkit.scorefiles.reading import Key, load_key, load_scores
-from evalkit.scorefiles.sources import ALL_TRIALS, short_names
+from evalkit.runs.folder import read_run
+from evalkit.runs.keyed import MissingScores, keyed
+from evalkit.runs.outside import ALL_TRIALS, short_names
+from evalkit.trials import Trials
+from evalkit.trials.columns import Columns
+from evalkit.trials.reading import ScoreFile, load_key, load_scores
 
 
 def gather(
@@ -48,7 +49,7 @@ def gather(
 
     owners = Counter(system for scored in found.values() for system in {one.system for one in scored})
     return [
-        replace(one, system=f"{names[path]}/{one.system}") if owners[one.system] > 1 and path in runs else one
+        one.changed(system=f"{names[path]}/{one.system}") if owners[one.system] > 1 and path in runs else one
         for path, scored in found.items()
         for one in scored
     ], cost or _common_cost(runs)
@@ -63,30 +64,31 @@ def _with_named_conditions(found: dict[Path, list[Scored]]) -> dict[Path, list[S
 
     def named(one: Scored) -> Scored:
         fitting = names[one.trials.digest]
-        return replace(one, condition=min(fitting)) if len(fitting) == 1 else one
+        return one.changed(condition=min(fitting)) if len(fitting) == 1 else one
 
     return {path: [named(one) for one in scored] for path, scored in found.items()}
 
 
 def _place(
-    path: Path, name: str, key: Key | None, lists: dict[str, Trials], chosen: bool, llr: bool, columns: Columns
+    path: Path, name: str, key: Trials | None, lists: dict[str, Trials], chosen: bool, llr: bool, columns: Columns
 ) -> list[Scored]:
     """A score file as a system on the runs' conditions."""
     file = load_scores(path, columns)
     if not lists:
-        return [join(file, key, name, ALL_TRIALS, llr)]
-    notes: tuple[str, ...] = ()
+        return [keyed(file, key, name, ALL_TRIALS, llr)]
+    notes: list[str] = []
     if key is not None:
-        keyed = join(file, key, name, ALL_TRIALS)
-        file, notes = replace(file, trials=keyed.trials, scores=keyed.scores, labelled=True), keyed.notes
+        labelled = keyed(file, key, name, ALL_TRIALS)
+        file = ScoreFile(replace(labelled.trials, source=str(path)), labelled.scores)
+        notes = labelled.notes
     exact = {condition: trials for condition, trials in lists.items() if len(trials) == len(file.trials)}
     problems = []
     for candidates in (lists,) if chosen else (exact, lists):
         placed = []
         for condition, trials in candidates.items():
             try:
-                one = join(file, Key(f"the condition '{condition}'", trials, 0), name, condition, llr)
-                placed.append(replace(one, notes=notes + one.notes))
+                one = keyed(file, _as_key(trials, condition), name, condition, llr)
+                placed.append(one.changed(notes=notes + one.notes))
             except MissingScores as error:
                 problems.append(error)
         if len(placed) > 1 and not chosen:
@@ -95,6 +97,12 @@ def _place(
         if placed:
             return placed
     raise InputError(f"{min(problems, key=lambda error: error.share)} Results from different trials cannot be ranked.")
+
+
+def _as_key(trials: Trials, condition: str) -> Trials:
+    """Without the seconds of speech, which are another system's."""
+    models, tests = replace(trials.models, seconds=None), replace(trials.tests, seconds=None)
+    return replace(trials, models=models, tests=tests, source=f"the condition '{condition}'")
 
 
 def _refuse_unlike(found: dict[Path, list[Scored]]) -> None:

@@ -1,16 +1,15 @@
-"""Small descriptions of large things in the cache. Tasks carry these, and each process loads the thing once."""
+"""Small descriptions of large things in a store. Tasks carry these, and each process loads the thing once."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from evalkit.components import Arrays, Batch, Trainable
-from evalkit.engine.cache import Entry
+from evalkit.components import Arrays, Batch
+from evalkit.components.data import ReadOnlyArrays
 from evalkit.kernels.checks import aligned_zeros
 
 V = TypeVar("V")
-T = TypeVar("T", bound=Trainable)
 KEPT_ON_A_WORKER = 6
 
 
@@ -21,15 +20,16 @@ class Handle(Generic[V]):
         self.key, self._loader, self._arguments = key, loader, arguments
         self._lock, self._loaded = threading.Lock(), list[V]()
 
+    @classmethod
+    def of(cls, value: V) -> "Handle[V]":
+        """For a store in memory."""
+        return cls("", lambda: value)
+
     def get(self) -> V:
         with self._lock:
             if not self._loaded:
                 self._loaded.append(self._loader(*self._arguments))
             return self._loaded[0]
-
-    def free(self) -> None:
-        with self._lock:
-            self._loaded.clear()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _received, (self.key, self._loader, *self._arguments)
@@ -49,19 +49,13 @@ def _received(key: str, loader: Callable[..., V], *arguments: Any) -> Handle[V]:
         return handle
 
 
-def load_trained(component: T, state: Entry | None, upstream: Mapping[str, Handle[Any]]) -> T:
-    return component.bind(state.read() if state else {}, **{name: other.get() for name, other in upstream.items()})
-
-
 def load_rows(batches: Sequence[Batch]) -> Arrays:
     """The arrays of several batches, one after another."""
     rows, joined, start = sum(map(len, batches)), Arrays(), 0
     for batch in batches:
-        for name, array in (batch.read_arrays() if batch.read_arrays else {}).items():
+        for name, array in batch.copy().arrays.items():
             if name not in joined:
                 joined[name] = aligned_zeros((rows, *array.shape[1:]), array.dtype)
             joined[name][start : start + len(batch)] = array
         start += len(batch)
-    for array in joined.values():
-        array.flags.writeable = False
-    return joined
+    return ReadOnlyArrays(joined)

@@ -4,7 +4,10 @@ import polars as pl
 import pytest
 
 from evalkit.errors import InputError
-from evalkit.tables import find_files, nist_ids, read_enrollments, read_hdf5, read_key
+from evalkit.tables import find_files
+from evalkit.trials import nist_ids, read_enrollments, read_key
+from evalkit.trials.columns import read_classes
+from evalkit.trials.hdf5 import read_hdf5
 
 IDS = {"modelset": [b"m1", b"m2"], "segset": [b"007", b"t2"]}
 
@@ -31,7 +34,7 @@ def hdf5(path, **datasets):
 def test_shapes_of_keys(tmp_path, line):
     (tmp_path / "key").write_text(line)
     key = read_key(tmp_path / "key")
-    assert (key.cells.select("model", "test").row(0), key.labels("label").tolist()) == (("m1", "t1"), [True])
+    assert (key.cells.select("model", "test").row(0), read_classes(key).tolist()) == (("m1", "t1"), [True])
 
 
 def test_nist_spellings_agree():
@@ -90,14 +93,14 @@ def test_finding_files_follows_links_but_not_loops(tmp_path):
 def test_published_voxceleb_list(shared):
     key = read_key(shared / "samples/trials/voxceleb1/voxceleb1_veri_test.txt")
     files = pl.concat([key.cells["model"], key.cells["test"]]).n_unique()
-    assert (len(key), key.labels("label").sum(), files) == (37_720, 18_860, 4_715)
+    assert (len(key), read_classes(key).sum(), files) == (37_720, 18_860, 4_715)
 
 
 def test_real_bosaris_key_and_index(shared):
     key, index = (
         read_key(shared / f"samples/trials/bosaris-hdf5-hyperion/core-core_det5_{n}.h5") for n in ("key", "ndx")
     )
-    assert (key.labels("label").sum(), len(key)) == (708, 708 + 29_665)
+    assert (read_classes(key).sum(), len(key)) == (708, 708 + 29_665)
     assert (key.cells["model"].n_unique(), key.cells["test"].n_unique()) == (580, 712)
     assert index.cells.equals(key.cells.drop("label"))
 

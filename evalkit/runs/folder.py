@@ -1,69 +1,57 @@
 """Run folders: results.json, score files, the trials behind them, and report.html."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from functools import cache
 from hashlib import file_digest
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+import polars as pl
 import xxhash
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from evalkit.analysis.results import FORMAT, Results
-from evalkit.analysis.trials import Scored
+from evalkit.analysis.scored import Account, Record, Scored
 from evalkit.errors import InputError
-from evalkit.report.nist import FORMS
-from evalkit.report.page import page
-from evalkit.report.plots import PLOT_FILE
-from evalkit.report.scorefiles import INDEX, read_scores, read_trials, score_paths, write_scores, write_trials
-from evalkit.report.staging import Staging, check_writable, inside, interrupted, staging
-from evalkit.report.wording import grouped, settings
-from evalkit.text import FileNames
+from evalkit.runs.staging import Staging, check_writable, inside, interrupted, staging
+from evalkit.text import FileNames, settings
+from evalkit.trials import Trials
+from evalkit.trials.stored import INDEX, read_scores, read_trials, trial_tables, write_scores, write_text
 
 RESULTS = "results.json"
 _REPORT = "report.html"
 
 
-class _Entry(BaseModel):
+class _Listed(Account):
     """A `Scored`, with paths in place of its arrays."""
 
-    model_config = ConfigDict(defer_build=True)
-
-    system: str
-    condition: str
     trials: dict[str, str]
     scores: str
     llrs: str | None
-    sweep: Mapping[str, Any]
     seed: int | None
-    calibration: Mapping[str, Any] | None
-    options: Mapping[str, Any]
-    resolved: Mapping[str, Mapping[str, Any]]
-    notes: tuple[str, ...]
 
 
-class _Index(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
+class _Index(Record):
     format: int = FORMAT
-    scored: list[_Entry]
+    scored: list[_Listed]
     digests: dict[str, str]
     """Every other file that the run wrote. Files that are not listed are someone else's."""
 
 
-def check_out(out: Path) -> None:
-    """Refuse a place where `write_run` could not write, or should not. Nothing is created."""
-    check_writable(out)
-    _check_owner(out)
+def check_out(out: str | Path) -> None:
+    """Refuse a place where a run could not be written, or should not. Nothing is created."""
+    check_writable(Path(out))
+    _check_owner(Path(out))
 
 
-def write_run(results: Results, out: Path) -> None:
-    """Write a folder that stands alone. An earlier, different run in it moves to `out/earlier/N`."""
+def write_folder(results: Results, out: Path, page: str, derived: Callable[[], list[str]]) -> None:
+    """An earlier, different run in it moves to `out/earlier/N`, with the files that were `derived` from it."""
     with staging(out) as stage:
         _check_owner(out)
         entries = list(_stage_scores(results, stage))
         data = {name: _digest(stage.staged(name)) for name in stage.names}
-        stage.path(_REPORT).write_text(page(results), encoding="utf-8", newline="\n")
+        stage.path(_REPORT).write_text(page, encoding="utf-8", newline="\n")
         index_path = stage.path(INDEX)
         # It comes in last and goes out first, so that a folder with results.json in it is always whole.
         stage.path(RESULTS).write_text(results.to_json() + "\n", encoding="utf-8", newline="\n")
@@ -75,11 +63,12 @@ def write_run(results: Results, out: Path) -> None:
             replaced = [name for name in (RESULTS, _REPORT) if _digest(out / name) == earlier.get(name)]
             stage.commit(discard=[*replaced, INDEX])
         else:
-            stage.commit(keep=[RESULTS, INDEX, *earlier, *_derived(out)] if earlier else [RESULTS])
+            stage.commit(keep=[RESULTS, INDEX, *earlier, *derived()] if earlier else [RESULTS])
 
 
-def read_run(folder: Path, scores: bool = True) -> Results:
+def read_run(folder: str | Path, scores: bool = True) -> Results:
     """A stored run, from its folder or its results.json. Tables alone need no `scores`."""
+    folder = Path(folder)
     folder = folder.parent if folder.name == RESULTS and folder.is_file() else folder
     results = _read_results(folder)
     if not scores:
@@ -97,15 +86,29 @@ def read_run(folder: Path, scores: bool = True) -> Results:
             )
         return path
 
-    scored = {}
-    for alike in grouped(enumerate(index.scored), lambda pair: settings(pair[1].trials)).values():
-        trials = read_trials({part: checked(name) for part, name in alike[0][1].trials.items()})
-        for number, entry in alike:
-            arrays = {"scores": entry.scores, "llrs": entry.llrs}
-            values: dict[str, Any] = {key: read_scores(checked(name)) for key, name in arrays.items() if name}
-            values["trials"] = trials
-            scored[number] = Scored(**dict(entry) | values)
-    return results.model_copy(update={"scored": tuple(scored[number] for number in sorted(scored))})
+    @cache
+    def trials(*files: tuple[str, str]) -> Trials:
+        return read_trials({part: checked(name) for part, name in files})
+
+    scored = []
+    for listed in index.scored:
+        arrays: dict[str, Any] = {
+            "scores": read_scores(checked(listed.scores)),
+            "trials": trials(*listed.trials.items()),
+        }
+        arrays["llrs"] = read_scores(checked(listed.llrs)) if listed.llrs else None
+        scored.append(Scored(**dict(listed) | arrays))
+    return results.model_copy(update={"scored": tuple(scored)})
+
+
+def score_paths(results: Results, top: str) -> list[PurePosixPath]:
+    """TOP/SYSTEM[/SWEEP POINT][/seed=N]/CONDITION.txt for each of `results.scored`."""
+    names, repeated = FileNames(), any(len(row.seeds) > 1 for row in results.rows)
+    paths = []
+    for one in results.scored:
+        between = [settings(one.sweep, ","), f"seed={one.seed}" if repeated and one.seed is not None else ""]
+        paths.append(names.path(top, one.system, *filter(None, between), one.condition or "all", suffix=".txt"))
+    return paths
 
 
 def _check_owner(out: Path) -> None:
@@ -116,29 +119,40 @@ def _check_owner(out: Path) -> None:
             raise InputError(f"{error} It is left as it is: move it, or choose another --out.") from None
 
 
-def _derived(out: Path) -> list[str]:
-    """Plots and submissions, which would mislead beside the results of another run."""
-    plots = [f"plots/{path.name}" for path in (out / "plots").glob("*") if PLOT_FILE.fullmatch(path.name)]
-    return [*plots, *(f"nist-{form}" for form in FORMS)]
-
-
-def _stage_scores(results: Results, stage: Staging) -> Iterator[_Entry]:
-    names = FileNames()
-    lists: dict[int, dict[str, str]] = {}
-    for one, scores, llrs in zip(
-        results.scored, *(score_paths(results, top) for top in ("scores", "llrs")), strict=True
-    ):
-        if id(one.trials) not in lists:
-            lists[id(one.trials)] = write_trials(one.trials, names.path("trials", one.condition or "all"), stage.path)
+def _stage_scores(results: Results, stage: Staging) -> Iterator[_Listed]:
+    tables = _TrialFiles(stage)
+    paths = zip(score_paths(results, "scores"), score_paths(results, "llrs"), strict=True)
+    for one, (scores, llrs) in zip(results.scored, paths, strict=True):
         write_scores(one.trials, one.scores, stage.path(scores))
         if one.llrs is not None:
             write_scores(one.trials, one.llrs, stage.path(llrs))
-        paths = {
-            "trials": lists[id(one.trials)],
-            "scores": str(scores),
-            "llrs": None if one.llrs is None else str(llrs),
-        }
-        yield _Entry.model_validate({name: getattr(one, name) for name in _Entry.model_fields} | paths)
+        files = {"scores": str(scores), "llrs": None if one.llrs is None else str(llrs), "trials": tables.write(one)}
+        yield _Listed.model_validate(dict(one) | files)
+
+
+class _TrialFiles:
+    """Writes each distinct table of a condition once. Systems share its key, and differ in the seconds of speech."""
+
+    def __init__(self, stage: Staging) -> None:
+        self._stage, self._names = stage, FileNames()
+        self._written: dict[tuple[str, str], list[tuple[pl.DataFrame, str]]] = {}
+        self._files: dict[int, dict[str, str]] = {}
+
+    def write(self, scored: Scored) -> dict[str, str]:
+        if id(scored.trials) not in self._files:
+            tables = trial_tables(scored.trials).items()
+            self._files[id(scored.trials)] = {stem: self._file(scored.condition, stem, table) for stem, table in tables}
+        return self._files[id(scored.trials)]
+
+    def _file(self, condition: str, stem: str, table: pl.DataFrame) -> str:
+        earlier = self._written.setdefault((condition, stem), [])
+        for other, name in earlier:
+            if table.equals(other):
+                return name
+        path = self._names.path("trials", condition or "all", stem, suffix=".tsv")
+        write_text(table, self._stage.path(path))
+        earlier.append((table, str(path)))
+        return str(path)
 
 
 def _read_results(folder: Path) -> Results:

@@ -5,38 +5,62 @@ import threading
 import traceback
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
-from evalkit.components import Array, Arrays, Batch, Component, Evidence, Fuser, Trainable
-from evalkit.engine.cache import LostEntry
-from evalkit.errors import InputError, PluginError, first_few
+from evalkit.components import Array, Arrays, Batch, Component
+from evalkit.components.parallel import lending
+from evalkit.errors import InputError, LostEntry, PluginError, first_few
 
-_ONE_AT_A_TIME = threading.RLock()
+_locks: dict[type[Component], Any] = {}
 
 
 @contextmanager
 def calling(component: Component, subject: str = "") -> Iterator[None]:
-    """`subject` says what it works on, such as a recording."""
-    who = f"{component.kind} '{component.name}'" + (f" on {subject}" if subject else "")
+    """`subject` says what it works on, such as a recording.
+
+    Locks cannot deadlock. A thread takes them only against the chain's order, from a stage to those before it; and
+    while it holds one, `in_parallel` stays in that thread, so it waits for no other.
+    """
     try:
-        with nullcontext() if _thread_safe(component) else _ONE_AT_A_TIME:
+        if unsafe := _not_thread_safe(component):
+            with ExitStack() as held, lending(map):
+                for each in unsafe:
+                    held.enter_context(_locks.setdefault(each, threading.RLock()))
+                yield
+        else:
             yield
-    except InputError as error:
-        raise InputError(f"{who}: {error}") from None
     except (LostEntry, CancelledError, MemoryError):
         raise
-    except PluginError as error:
-        raise PluginError(f"{who} {error}") from None
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        if isinstance(error, NotImplementedError) and frames[-1].filename == _file_of(_interface(component)):
-            raise PluginError(f"{who}: its class must define `{frames[-1].name}`") from None
-        package = type(component).__module__
-        place = next((frame for frame in reversed(frames) if frame.filename == _file_of(package)), frames[-1])
-        raise PluginError(f"{who} failed: {error!r} ({place.filename}, line {place.lineno})") from error
+        if getattr(error, "blamed", False):  # on an earlier stage, which this one read from
+            raise
+        blamed = _blame(error, component, subject)
+        blamed.blamed = True  # type: ignore[attr-defined]
+        raise blamed from (None if isinstance(error, InputError | PluginError) else error)
+
+
+def _not_thread_safe(component: Component) -> list[type[Component]]:
+    """Of the component, and of the earlier ones that it may call."""
+    own = [] if component.thread_safe else [type(component)]
+    earlier = (other for other in component._upstream.values() if other is not None)
+    return own + [each for other in earlier for each in _not_thread_safe(other)]
+
+
+def _blame(error: Exception, component: Component, subject: str) -> Exception:
+    who = f"{component.kind} '{component.name}'" + (f" on {subject}" if subject else "")
+    if isinstance(error, InputError):
+        return InputError(f"{who}: {error}")
+    if isinstance(error, PluginError):
+        return PluginError(f"{who} {error}")
+    frames = traceback.extract_tb(error.__traceback__)
+    if isinstance(error, NotImplementedError) and frames[-1].filename == _file_of(_interface(component)):
+        return PluginError(f"{who}: its class must define `{frames[-1].name}`")
+    own_file = _file_of(type(component).__module__)
+    place = next((frame for frame in reversed(frames) if frame.filename == own_file), frames[-1])
+    return PluginError(f"{who} failed: {error!r} ({place.filename}, line {place.lineno})")
 
 
 def _interface(component: Component) -> str:
@@ -46,11 +70,6 @@ def _interface(component: Component) -> str:
 
 def _file_of(module: str) -> str | None:
     return getattr(sys.modules.get(module), "__file__", None)
-
-
-def _thread_safe(component: Component) -> bool:
-    upstream = component._upstream.values() if isinstance(component, Trainable) else ()
-    return component.thread_safe and all(_thread_safe(other) for other in upstream if other is not None)
 
 
 def recordings_of(batch: Batch, examples: Any = None) -> str:
@@ -82,8 +101,3 @@ def per_trial(values: Any, count: int, what: str) -> Array:
     if found.shape != (count,) or not np.isfinite(found).all():
         raise PluginError(f"must give {count:,} finite {what}, and gave NaN, infinity or another shape")
     return found
-
-
-def fuse(fuser: Fuser, state: Arrays, evidence: Evidence) -> Array:
-    with calling(fuser):
-        return per_trial(fuser.apply(state, evidence), len(evidence.scores), "LLRs")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit.analysis.trials import Scored
+from evalkit.analysis import Scored
 from evalkit.errors import InputError
-from evalkit.report.scorefiles import run_folder
-from evalkit.scorefiles.columns import Columns
-from evalkit.scorefiles.joining import join
-from evalkit.scorefiles.reading import load_key, load_pair, load_scores, with_speakers
+from evalkit.runs.keyed import keyed
+from evalkit.trials.columns import Columns
+from evalkit.trials.reading import load_key, load_pair, load_scores, with_speakers
+from evalkit.trials.stored import run_folder
 
 ALL_TRIALS = "all"
 
@@ -21,22 +21,20 @@ def read_scores(
     pairs: Sequence[tuple[Path, Path]] = (),
     llr: bool = False,
     speakers: Path | None = None,
-    score_column: str | None = None,
-    label_column: str | None = None,
+    columns: Columns,
 ) -> list[Scored]:
     """A system per file, and per pair of files of target and non-target scores, ready for `evaluate`."""
-    columns = Columns(score_column, label_column)
     names = short_names([*paths, *(targets for targets, _ in pairs)])
     shared = None if key is None else load_key(key)
     if shared and speakers:
-        shared = replace(shared, trials=with_speakers(shared.trials, speakers))
+        shared = with_speakers(shared, speakers)
     scored = []
     sources: list[Path | tuple[Path, Path]] = [*paths, *pairs]
     for name, source in zip(names, sources, strict=True):
         file = load_pair(*source, columns) if isinstance(source, tuple) else load_scores(source, columns)
         if speakers and not shared:
             file = replace(file, trials=with_speakers(file.trials, speakers))
-        scored.append(join(file, shared, name, ALL_TRIALS, llr))
+        scored.append(keyed(file, shared, name, ALL_TRIALS, llr))
         del file  # before the next one is read
     return scored
 

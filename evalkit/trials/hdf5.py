@@ -1,5 +1,6 @@
 """BOSARIS and SIDEKIT HDF5 files, from matrices of models by segments to a row per trial."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,9 @@ import polars as pl
 
 from evalkit import limits
 from evalkit.errors import InputError, first_few, import_extra
-from evalkit.tables.table import Table
+from evalkit.tables import Table
 
+PAIR_HINT = "For a file of each class's scores, use --targets and --nontargets."
 _ID_DATASETS = (("ID/row_ids", "ID/column_ids"), ("modelset", "segset"))
 
 
@@ -23,18 +25,34 @@ def read_hdf5(path: Path) -> Table:
     An index has neither, and so has a key with only targets, which is the same file. A SIDEKIT IdMap gives its left
     ids as `model` and its right ids as `test`.
     """
+    return _read(path, "a BOSARIS or SIDEKIT file", lambda file: _id_map(file) if "leftids" in file else _trials(file))
+
+
+def read_score_array(path: Path) -> Table:
+    """The column `score`, from bob's file of one class's scores."""
+    return _read(path, "scores in a dataset called 'array'", _score_array)
+
+
+def _read(path: Path, what: str, read: Callable[[Any], pl.DataFrame]) -> Table:
     h5py = import_extra("h5py", "hdf5", f"Reading {path}")
     try:
         with h5py.File(path, "r") as file:
-            return Table(path, _id_map(file) if "leftids" in file else _trials(file), has_header=True)
+            return Table(path, read(file), has_header=True)
     except (OSError, KeyError, ValueError, TypeError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{path}: cannot be read as a BOSARIS or SIDEKIT file: {error}") from None
+        raise InputError(f"{path}: cannot be read as {what}: {error}") from None
+
+
+def _score_array(file: Any) -> pl.DataFrame:
+    if not (scores := _load(file, "array")).size:
+        raise ValueError("it is empty.")
+    return pl.DataFrame({"score": scores.astype(np.float64).ravel()})
 
 
 def _trials(file: Any) -> pl.DataFrame:
     datasets = next((pair for pair in _ID_DATASETS if pair[0] in file), None)
     if datasets is None:
-        raise ValueError(f"it has neither ID/row_ids nor modelset, only {first_few(file)}.")
+        hint = f" {PAIR_HINT}" if "array" in file else ""
+        raise ValueError(f"it has neither ID/row_ids nor modelset, only {first_few(file)}.{hint}")
     models, tests = (_ids(file, name) for name in datasets)
 
     def matrix(name: str) -> np.ndarray:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from evalkit.components import Array, Component, Dataset, Need, Trainable
+from evalkit.components.base import Component, Trainable
+from evalkit.components.data import Array, Dataset, Need
 from evalkit.errors import InputError
 
 Rank: TypeAlias = PositiveInt | Literal["auto"]

@@ -1,0 +1,103 @@
+"""One system's scores, and the account of how they were made."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, SkipValidation, computed_field, model_validator
+
+from evalkit.components import Array
+from evalkit.trials import Trials
+
+
+class Record(BaseModel):
+    """Unknown keys are ignored, so that a later release can add some without a new format."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True, arbitrary_types_allowed=True)
+
+
+class Decision(Record):
+    """What the data decided: the value of an "auto" option, or the number of examples in a data role."""
+
+    subject: str
+    """The option, as in "backend.rank", or the role."""
+    value: Any
+    kind: Literal["option", "training", "cohort"] = "option"
+    partition: str = "all"
+    part: str = ""
+    """Of a fused system."""
+
+    @property
+    def label(self) -> str:
+        return self.subject if self.kind == "option" else f"{self.subject} examples"
+
+
+class Place(Record):
+    system: str
+    condition: str
+    sweep: dict[str, Any] = {}
+
+
+class Account(Place):
+    calibration: dict[str, Any] | None = None
+    """{"fitted_on": condition, "on_itself": bool, "parts": [names], and the fuser's weights}"""
+    options: dict[str, Any] = {}
+    """Every option of the system, as {"ubm": {"use": ..., ...}, ...}."""
+    decided: list[Decision] = []
+    notes: list[str] = []
+    """Sentences that every report must show, such as a count of resampled files."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def resolved(self) -> dict[str, dict[str, Any]]:
+        """`decided` for a quick look, as in {"f": {"jfa: backend.rank": 43}}."""
+        found: dict[str, dict[str, Any]] = {}
+        for each in self.decided:
+            found.setdefault(each.partition, {})[f"{each.part}: {each.label}".removeprefix(": ")] = each.value
+        return found
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, values: Any) -> Any:
+        """Version 0.1.0 stored only `resolved`, and did not name a calibration's parts."""
+        if not isinstance(values, dict):
+            return values
+        values = dict(values)
+        if "decided" not in values:
+            by_partition = cls._as_dict(values.get("resolved")).items()
+            values["decided"] = [
+                _decision(partition, *item) for partition, own in by_partition for item in cls._as_dict(own).items()
+            ]
+        if calibration := cls._as_dict(values.get("calibration")):
+            parts = list(cls._as_dict(calibration.get("weights"))) or [values.get("system")]
+            values["calibration"] = calibration | {"parts": calibration.get("parts", parts)}
+        return values
+
+    @staticmethod
+    def _as_dict(value: Any) -> dict[str, Any]:
+        return value if isinstance(value, dict) else {}
+
+
+def _decision(partition: str, key: str, value: Any) -> Decision:
+    part, _, label = key.rpartition(": ")
+    subject = label.removesuffix(" examples")
+    kind: Any = "option" if subject == label else "cohort" if subject.endswith("cohort") else "training"
+    return Decision(subject=subject, value=value, kind=kind, partition=partition, part=part)
+
+
+class Scored(Account):
+    """One system's scores on one condition, at one sweep point and seed."""
+
+    trials: SkipValidation[Trials]
+    scores: SkipValidation[Array]
+    """Before calibration, or a fused system's output."""
+    llrs: SkipValidation[Array | None] = None
+    seed: int | None = None
+
+    def changed(self, **fields: Any) -> "Scored":
+        return self.model_copy(update=fields)
+
+    def judged(self) -> "Scored":
+        """On the targets and non-targets alone."""
+        if (judged := self.trials.is_judged).all():
+            return self
+        llrs = None if self.llrs is None else self.llrs[judged]
+        return self.changed(trials=self.trials.judged(), scores=self.scores[judged], llrs=llrs)

@@ -1,0 +1,46 @@
+"""From one or more chains' scores to LLRs: for runs, exported systems and score files alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from evalkit.chain.calls import calling, checked_arrays, per_trial
+from evalkit.components import Array, Arrays, Evidence, Fuser
+from evalkit.components.data import ReadOnlyArrays, read_only
+from evalkit.cost import Cost
+from evalkit.trials import Trials
+
+
+@dataclass(frozen=True)
+class Calibration:
+    fuser: Fuser
+    state: Arrays
+    fitted_on: str
+
+    @classmethod
+    def fit(cls, fuser: Fuser, trials: Trials, parts: Sequence[Array], cost: Cost, fitted_on: str) -> Self:
+        """`parts` has each chain's scores. Only targets and non-targets count."""
+        judged = trials.judged()
+        evidence = _evidence(judged, [scores[trials.is_judged] for scores in parts])
+        with calling(fuser, f"the condition '{fitted_on}'"):
+            return cls(fuser, checked_arrays(fuser.fit(evidence, read_only(judged.labels), cost)), fitted_on)
+
+    def apply(self, trials: Trials, parts: Sequence[Array]) -> Array:
+        """(trials,) The fuser sees no class and no speaker, so those cannot change an LLR."""
+        evidence = replace(_evidence(trials, parts), trials=trials.blind())
+        with calling(self.fuser):
+            return per_trial(self.fuser.apply(ReadOnlyArrays(self.state), evidence), len(trials), "LLRs")
+
+    def describe(self, names: Sequence[str], condition: str) -> dict[str, Any]:
+        """As results hold it, for the condition that it was applied to."""
+        with calling(self.fuser):
+            weights = self.fuser.describe(ReadOnlyArrays(self.state), tuple(names))
+        return {"fitted_on": self.fitted_on, "on_itself": condition == self.fitted_on, **weights, "parts": list(names)}
+
+
+def _evidence(trials: Trials, parts: Sequence[Array]) -> Evidence:
+    sides = (trials.models, trials.tests)
+    seconds = [side.seconds.to_numpy()[side.index] for side in sides if side.seconds is not None]
+    return Evidence(read_only(np.column_stack(parts)), read_only(np.column_stack(seconds)) if seconds else None, trials)

@@ -1,0 +1,150 @@
+"""Scores trials in blocks of models by tests, and normalises them against cohorts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from evalkit.chain.calls import calling, per_trial, recordings_of
+from evalkit.chain.handles import Handle, load_rows
+from evalkit.chain.store import Step, Store
+from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Normalizer, Scorer
+from evalkit.components.data import read_only
+from evalkit.components.modelling import trials_by_test
+from evalkit.errors import PluginError
+from evalkit.hashing import digest
+
+Batches = Sequence[Batch]
+GROUP_BYTES = 256_000_000  # of models in memory at once
+
+
+def raw_scores(
+    store: Store,
+    label: str,
+    scorer: Handle[Scorer],
+    models: Batches,
+    tests: Batches,
+    model_rows: Array,
+    test_rows: Array,
+) -> Array:
+    """(trials,) A block is the trials of one batch of tests. Each is stored when its last group of models is done."""
+    starts = np.cumsum([0, *map(len, tests)])
+    batch_numbers = np.searchsorted(starts, test_rows, side="right") - 1
+    test_rows = test_rows - starts[batch_numbers]
+    inputs = digest(scorer.key, [batch.key for batch in models])
+    scores, missing = np.empty(len(model_rows)), []
+    for number, trials in trials_by_test(batch_numbers):
+        entry = store.entry("scores", digest(inputs, tests[number].key, model_rows[trials], test_rows[trials]))
+        if store.has(entry, counted=("scores", len(trials))):
+            scores[trials] = entry.read()["scores"]
+        else:
+            missing.append((tests[number], trials, entry))
+
+    for group, first, last in _groups(models) if missing else ():
+        tasks, blocks = [], []
+        for batch, trials, entry in missing:
+            rows = model_rows[trials]
+            if len(own := trials[(first <= rows) & (rows < last)]):
+                tasks.append(partial(_score_task, scorer, group, batch, model_rows[own] - first, test_rows[own]))
+                blocks.append((own, trials, entry))
+        for found, (own, trials, entry) in zip(store.executor.map(label, tasks), blocks, strict=True):
+            scores[own] = found
+            if model_rows[trials].max() < last:
+                entry.write({"scores": scores[trials]})
+    return scores
+
+
+def score_block(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array, test_rows: Array) -> Array:
+    with calling(scorer, recordings_of(tests)):
+        found = scorer.score_trials(models, tests, read_only(model_rows), read_only(test_rows))
+        scores = np.asarray(found, np.float64)
+    with calling(scorer):
+        if scores.shape != model_rows.shape:
+            raise PluginError(f"gave shape {scores.shape} for {len(model_rows)} trials")
+        if not (finite := np.isfinite(scores)).all():
+            raise PluginError(f"gave NaN or infinity for {recordings_of(tests, np.unique(test_rows[~finite]))}")
+    return scores
+
+
+def _score_all(scorer: Scorer, models: Arrays, tests: Batch) -> Array:
+    """(models, tests)"""
+    shape = len(next(iter(models.values()))), len(tests)
+    model_rows, test_rows = np.indices(shape).reshape(2, -1)
+    return score_block(scorer, models, tests, model_rows, test_rows).reshape(shape)
+
+
+def _score_task(scorer: Handle[Scorer], models: Handle[Arrays], tests: Batch, rows: Array, test_rows: Array) -> Array:
+    return score_block(scorer.get(), models.get(), tests.copy(), rows, test_rows)
+
+
+def _groups(models: Batches) -> Iterator[tuple[Handle[Arrays], int, int]]:
+    """Models that fit in memory together, with the range of their rows."""
+    one_model = sum(array[0].nbytes for array in models[0].copy().arrays.values())
+    count = max(1, GROUP_BYTES // max(1, one_model * max(map(len, models))))
+    starts = np.cumsum([0, *map(len, models)]).tolist()
+    for first in range(0, len(models), count):
+        last = min(first + count, len(models))
+        yield _all_rows(models[first:last]), starts[first], starts[last]
+
+
+def _all_rows(batches: Batches) -> Handle[Arrays]:
+    return Handle(digest([batch.key for batch in batches]), load_rows, batches)
+
+
+@dataclass(frozen=True)
+class Cohorts:
+    """A normaliser with its data. Cohort scores are reduced batch by batch, and never held for all tests at once."""
+
+    scorer: Handle[Scorer]
+    normalizer: Handle[Normalizer]
+    tests: Batches
+    """The z-cohort."""
+    models: Batches
+    """The t-cohort."""
+    statistics: Array | None = None
+    """Of the t-cohort's models, against the z-cohort."""
+
+    def of_models(self, store: Store, title: str, models: Batches) -> Array | None:
+        if not (self.tests and models):
+            return None
+        cohort = Handle(digest("tests", [batch.key for batch in self.tests]), _copies, self.tests)
+        compute = partial(_model_statistics, self.scorer, cohort)
+        return self._reduce(store, f"{title}: cohort scores of models", compute, cohort.key, models)
+
+    def of_tests(self, store: Store, title: str, tests: Batches) -> Array | None:
+        if not self.models:
+            return None
+        cohort = _all_rows(self.models)
+        compute = partial(_test_statistics, self.scorer, cohort, self.statistics)
+        return self._reduce(store, f"{title}: cohort scores of tests", compute, cohort.key, tests)
+
+    def normalise(self, scores: Array, of_models: Array | None, of_tests: Array | None) -> Array:
+        given = [None if values is None else read_only(values) for values in (of_models, of_tests)]
+        with calling(normalizer := self.normalizer.get()):
+            return per_trial(normalizer.apply(read_only(scores), *given), len(scores), "scores")
+
+    def _reduce(self, store: Store, label: str, compute: partial[Arrays], cohort_key: str, batches: Batches) -> Array:
+        step = Step("cohort statistics", self.normalizer, compute, (self.scorer.key, cohort_key))
+        return np.concatenate([reading()["statistics"] for reading in store.per_batch(label, step, batches)])
+
+
+def _copies(batches: Batches) -> list[Batch]:
+    return [batch.copy() for batch in batches]
+
+
+def _model_statistics(
+    scorer: Handle[Scorer], cohort: Handle[list[Batch]], normalizer: Normalizer, models: Batch
+) -> Arrays:
+    scores = np.hstack([_score_all(scorer.get(), models.arrays, tests) for tests in cohort.get()])
+    model_speakers = models.speakers[:, None]
+    test_speakers = np.concatenate([tests.speakers for tests in cohort.get()])
+    scores[(model_speakers == test_speakers) & (model_speakers != UNKNOWN_SPEAKER)] = np.nan
+    return {"statistics": normalizer.model_statistics(read_only(scores))}
+
+
+def _test_statistics(
+    scorer: Handle[Scorer], cohort: Handle[Arrays], of_cohort: Array | None, normalizer: Normalizer, tests: Batch
+) -> Arrays:
+    scores = read_only(_score_all(scorer.get(), cohort.get(), tests).T)
+    return {"statistics": normalizer.test_statistics(scores, None if of_cohort is None else read_only(of_cohort))}

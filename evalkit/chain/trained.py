@@ -1,0 +1,182 @@
+"""A chain on one partition: trains its stages in order, turns examples into models and tests, and scores them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from evalkit.chain import scoring
+from evalkit.chain.handles import Handle
+from evalkit.chain.stages import Chain
+from evalkit.chain.store import Reading, Step, Store
+from evalkit.chain.training import train
+from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, Need, Trainable, VectorBackend, stack
+from evalkit.errors import InputError
+from evalkit.hashing import digest
+
+Batches = Sequence[Batch]
+TrainingData = Callable[[Trainable, Need], Batches]
+"""Gives the background examples that a component asks for."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    component: Trainable
+    """With its "auto" options resolved."""
+    trained: Handle[Any]
+    examples: Mapping[str, int] = field(default_factory=dict)
+    """How many it had in each role."""
+
+
+@dataclass(frozen=True)
+class Enrolled:
+    models: Batches
+    statistics: Array | None
+    """Each model's, against the normaliser's z-cohort."""
+
+
+@dataclass(frozen=True)
+class TrainedChain:
+    chain: Chain
+    store: Store = field(default_factory=Store)
+    title: str = ""
+    stages: tuple[Stage, ...] = ()
+    """The first of `chain.trainables()`: all of them, once training is done."""
+    cohorts: scoring.Cohorts | None = None
+
+    def train(self, source: TrainingData, seed: int, count: int | None = None) -> Self:
+        """With the remaining stages trained too, or only up to the first `count`."""
+        for component in self.chain.trainables()[len(self.stages) : count]:
+            data = self.training_data(component, source, seed)
+            label = f"{self.title}: training {component.name}"
+            try:
+                resolved, trained = train(self.store, label, component, data, self.upstream(component))
+                examples = {role: len(own) for role, own in data.others.items()} if data else {}
+                self = self.then(Stage(resolved, trained, examples)).with_cohorts(data)
+            except InputError as error:
+                raise InputError(f"{self.title}: {error}".removeprefix(": ")) from None
+        return self
+
+    def training_data(self, component: Trainable, source: TrainingData, seed: int) -> Dataset | None:
+        """For the next stage: what the stages so far make of its examples. Cohorts come as they are."""
+        batches = {need.role: source(component, need) for need in component.needs()}
+        if component.kind != "normalizer":
+            batches = {role: self.models(own) for role, own in batches.items()}
+        return Dataset.by_role(batches, seed) if batches else None
+
+    def then(self, stage: Stage) -> Self:
+        return replace(self, stages=(*self.stages, stage))
+
+    def restore(self, component: Trainable, state: Arrays) -> Self:
+        """With a next stage that was trained elsewhere."""
+        upstream = {kind: other.get() for kind, other in self.upstream(component).items()}
+        return self.then(Stage(component, Handle.of(component.bind(state, **upstream))))
+
+    def with_cohorts(self, data: Dataset | None) -> Self:
+        """If the last stage is a normaliser, with its data made into models and tests."""
+        if self.stages[-1].component.kind != "normalizer":
+            return self
+        sets = {role: own.batches for role, own in data.others.items()} if data else {}
+        tests, models = self.tests(sets.get("z-cohort", [])), self.models(sets.get("t-cohort", []))
+        cohorts = scoring.Cohorts(self.scorer, self.stages[-1].trained, tests, models)
+        return replace(self, cohorts=replace(cohorts, statistics=cohorts.of_models(self.store, self.title, models)))
+
+    @property
+    def scorer(self) -> Handle[Any]:
+        return next(stage.trained for stage in self.stages if stage.component.kind == "scorer")
+
+    def enroll(self, examples: Batches) -> Enrolled:
+        models = self.models(examples)
+        return Enrolled(models, self.cohorts.of_models(self.store, self.title, models) if self.cohorts else None)
+
+    def score(self, label: str, enrolled: Enrolled, examples: Batches, model_rows: Array, test_rows: Array) -> Array:
+        """(trials,) Normalised scores. The rows count models and test examples through their batches."""
+        tests, label = self.tests(examples), f"{self.title}: scoring {label}"
+        scores = scoring.raw_scores(self.store, label, self.scorer, enrolled.models, tests, model_rows, test_rows)
+        if self.cohorts is None:
+            return scores
+        of_models, of_tests = enrolled.statistics, self.cohorts.of_tests(self.store, self.title, tests)
+        return self.cohorts.normalise(
+            scores,
+            of_models=None if of_models is None else of_models[model_rows],
+            of_tests=None if of_tests is None else of_tests[test_rows],
+        )
+
+    def models(self, batches: Batches) -> Batches:
+        """Batches whose arrays are the models that the stages so far give."""
+        for stage in self.stages:
+            batches = self._through(stage, batches, as_tests=False)
+        return batches
+
+    def tests(self, batches: Batches) -> Batches:
+        for stage in self.stages:
+            batches = self._through(stage, batches, as_tests=True)
+        return batches
+
+    def _through(self, stage: Stage, batches: Batches, as_tests: bool) -> Batches:
+        backend, scorer = self.chain.backend, self.chain.scorer
+        match stage.component.kind:
+            case "ubm" if backend.uses_statistics or (as_tests and scorer.uses_statistics):
+                return self._derive(stage, "statistics", statistics, batches)
+            case "backend" if backend.symmetric or not as_tests:
+                return self._derive(stage, "models", enroll, batches)
+            case "backend" if isinstance(backend, VectorBackend) or backend.defines("summarise"):
+                return self._derive(stage, "summaries", summarise, batches)
+            case "transform":
+                return self._derive(stage, "transformed vectors", transform, batches)
+            case "scorer" if scorer.defines("enroll") and not as_tests:
+                return self._derive(stage, "scorer models", enroll, batches)
+        return batches
+
+    def _derive(self, stage: Stage, name: str, compute: Callable[..., Arrays], batches: Batches) -> Batches:
+        component, step = stage.component, Step(name, stage.trained, compute)
+        pools = getattr(component, "pools_recordings", False)
+        inputs = [batch.apart() for batch in batches] if pools else batches
+        if component.kind == "ubm" or isinstance(component, VectorBackend):
+            # An example's vector is then the same in any role.
+            inputs = [replace(batch, speakers=np.full_like(batch.speakers, UNKNOWN_SPEAKER)) for batch in inputs]
+
+        readings: list[Reading]
+        if component.streams and component.thread_safe:  # else its lock could be taken out of order
+            readings = [partial(step, batch) for batch in inputs]
+        elif component.kind in ("ubm", "backend"):
+            readings = self.store.per_example(f"{self.title}: {name}", step, inputs)
+        else:
+            readings = self.store.per_batch(f"{self.title}: {name}", step, inputs)
+
+        derived = []
+        for batch, reading in zip(batches, readings, strict=True):
+            reading = partial(_means, reading, list(map(len, batch.recordings))) if pools else reading
+            changes: dict[str, Any] = {"read_statistics" if component.kind == "ubm" else "read_arrays": reading}
+            derived.append(replace(batch, key=digest(step.key, batch.key), **changes))
+        return derived
+
+    def upstream(self, component: Trainable) -> dict[str, Handle[Any]]:
+        trained = {stage.component.kind: stage.trained for stage in self.stages}
+        return {kind: handle for kind, handle in trained.items() if kind == component.builds_on}
+
+
+def statistics(ubm: Any, batch: Batch) -> Arrays:
+    return stack(ubm.statistics(frames) for frames in batch.each_frames())
+
+
+def enroll(component: Any, batch: Batch) -> Arrays:
+    return component.enroll(batch)
+
+
+def summarise(backend: Any, batch: Batch) -> Arrays:
+    return backend.summarise(batch)
+
+
+def transform(component: Any, batch: Batch) -> Arrays:
+    return {"vectors": np.asarray(component.apply(batch.vectors), np.float32)}
+
+
+def _means(reading: Reading, recordings: Sequence[int]) -> Arrays:
+    """A row per example, from a row per recording."""
+    arrays, starts = reading(), np.cumsum(recordings)[:-1]
+    if max(recordings) == 1:
+        return arrays
+    return {name: np.stack([own.mean(axis=0) for own in np.split(array, starts)]) for name, array in arrays.items()}

@@ -1,0 +1,1 @@
+"""Run folders, and other tools' score files beside them: writing, reading, comparing and fusing."""

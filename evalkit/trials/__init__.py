@@ -1,0 +1,7 @@
+"""The one table of trials, which protocols, score files, arrays and run folders all become."""
+
+from evalkit.trials.columns import read_enrollments, read_key
+from evalkit.trials.joining import nist_ids
+from evalkit.trials.table import NONTARGET, SPOOF, TARGET, UNLABELLED, Side, Trials
+
+__all__ = ["NONTARGET", "SPOOF", "TARGET", "UNLABELLED", "Side", "Trials", "nist_ids", "read_enrollments", "read_key"]

@@ -1,0 +1,67 @@
+"""What can be wrong with a table of trials, however it came in. Each check gives its message, or nothing."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evalkit.errors import InputError, and_more
+from evalkit.trials.table import SPOOF, UNLABELLED, Trials
+
+NAMED_TRIALS = 3
+
+
+def name_trials(trials: Trials, rows: NDArray[Any]) -> str:
+    first = rows[:NAMED_TRIALS]
+    models, tests = (side.ids.gather(side.index[first]) for side in (trials.models, trials.tests))
+    return ("'" + models + " " + tests + "'").str.join(", ").item() + and_more(len(rows) - len(first))
+
+
+def fault(trials: Trials, rows: NDArray[Any], cause: str, remedy: str) -> list[str]:
+    """The message for these rows, if there are any."""
+    if not len(rows):
+        return []
+    line = "" if trials.lines is None else f", line {trials.lines[int(rows[0])]}"
+    return [f"{trials.source}{line}: {len(rows):,} trial(s) {cause}: {name_trials(trials, rows)}. {remedy}"]
+
+
+def repeats(trials: Trials) -> list[str]:
+    pairs = trials.codes() >> 1
+    ordered = np.sort(pairs)
+    if (ordered[1:] != ordered[:-1]).all():  # much quicker than finding which
+        return []
+    again = pl.Series(pairs).is_first_distinct().not_().arg_true().to_numpy()
+    return fault(trials, again, "are listed more than once", "Keep one line for each trial.")
+
+
+def agreement(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> pl.Series:
+    """Whether each trial's model and test have the same value. Null where either has none."""
+    numbers = pl.concat([of_models, of_tests]).rank("dense")
+    return numbers.gather(trials.models.index) == numbers[len(of_models) :].gather(trials.tests.index)
+
+
+def contradictions(trials: Trials) -> list[str]:
+    if trials.models.speakers is None or trials.tests.speakers is None:
+        return []
+    same_speaker = agreement(trials, trials.models.speakers, trials.tests.speakers)
+    wrong = (same_speaker != pl.Series(trials.labels)).fill_null(False).to_numpy() & trials.is_judged
+    cause = "have a label that contradicts their speakers"
+    return fault(trials, np.flatnonzero(wrong), cause, "Correct labels or speakers.")
+
+
+def left_out(trials: Trials) -> list[str]:
+    """What a report must say of the trials that its figures do not count."""
+    reasons = {SPOOF: ("spoof", "they are not non-targets"), UNLABELLED: ("unlabelled", "they have no class")}
+    return [
+        f"{count:,} {name} trials in {trials.source} are left out of the figures: {reason}."
+        for trial_class, (name, reason) in reasons.items()
+        if (count := trials.count(trial_class))
+    ]
+
+
+def require_scores(trials: Trials, scores: NDArray[np.float64], system: str) -> None:
+    if scores.shape != (len(trials),):
+        raise InputError(f"{system}: {len(trials):,} trials have scores of shape {scores.shape}.")
+    if len(bad := np.flatnonzero(~np.isfinite(scores))):
+        raise InputError(f"{system}: {len(bad):,} scores are NaN or infinite, the first at index {bad[0]}.")
