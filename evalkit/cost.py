@@ -54,12 +54,19 @@ class Cost(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def _expand_name(cls, values: Any) -> Any:
-        if not isinstance(values, str):
-            return values
-        if values.lower() not in PRESETS:
-            raise ValueError(f"there is no cost called '{values}'. {suggest(values, PRESETS)}")
-        return PRESETS[values.lower()]
+    def _expand_name(cls, name: Any) -> Any:
+        """A preset, or the user's own cost as in 'p_target=0.01+0.005,c_miss=1,c_fa=1,normalize=true'."""
+        if not isinstance(name, str):
+            return name
+        if "=" not in name:
+            if name.lower() not in PRESETS:
+                raise ValueError(f"there is no cost called '{name}'. {suggest(name, PRESETS)}")
+            return PRESETS[name.lower()]
+        values: dict[str, Any] = {}
+        for setting in name.split(","):
+            key, _, value = (part.strip() for part in setting.partition("="))
+            values[key] = value.split("+") if key == "p_target" and "+" in value else value
+        return values
 
     @model_validator(mode="after")
     def _require_all_three(self) -> Self:
@@ -70,19 +77,8 @@ class Cost(Options):
         return self
 
     @classmethod
-    def named(cls, name: str) -> Self:
-        """A preset, or the user's own cost as in 'p_target=0.01+0.005,c_miss=1,c_fa=1,normalize=true'."""
-        if "=" not in name:
-            return cls.parse(name, "cost")
-        values: dict[str, Any] = {}
-        for setting in name.split(","):
-            key, _, value = (part.strip() for part in setting.partition("="))
-            values[key] = value.split("+") if key == "p_target" and "+" in value else value
-        return cls.parse(values, "cost")
-
-    @classmethod
     def of(cls, cost: "Cost | str | Mapping[str, Any]") -> "Cost":
-        return cls.named(cost) if isinstance(cost, str) else cls.parse(cost, "cost")
+        return cls.parse(cost, "cost")
 
     @property
     def priors(self) -> tuple[float, ...]:

@@ -22,13 +22,13 @@ MOST_UNITS = 2048
 MOST_CORNERS = 1024
 """A longer ROC is thinned to about this many points for its resamples, most densely at its ends."""
 
-Rows = Array | slice
+Selection = Array | slice
 
 
 class Bootstrap:
     """The resamples of some trials of a list. Resample 0 is the trials as they are."""
 
-    def __init__(self, trials: Trials, rows: Rows, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
+    def __init__(self, trials: Trials, rows: Selection, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
         self.labels = np.ascontiguousarray(trials.labels[rows], np.bool_)
         first, second = (unit[rows] for unit in units.in_trials(trials))
         present = np.zeros((2, units.numbers.max() + 1), bool)  # (label, unit)

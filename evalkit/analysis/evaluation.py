@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalkit import limits
-from evalkit.analysis.bootstrap import Bootstrap, Rows
+from evalkit.analysis.bootstrap import Bootstrap, Selection
 from evalkit.analysis.measuring import Chosen, Measured, Subset, choose_metrics, measure
 from evalkit.analysis.paired import Estimate, compare, pair_up
 from evalkit.analysis.results import CONFIDENCE, Results, Row
@@ -75,9 +75,9 @@ def evaluate(
                 checks.require_scores(one.trials, values, one.system)
         places.setdefault(repr((one.system, one.condition, sorted(one.sweep.items()))), []).append(one)
     estimates: dict[str, list[Estimate]] = {place: [] for place in places}
-    for trials, subset in _subsets([one.trials.judged() for one in scored], by, resamples, seed):
+    for trials, subset in _subsets([one.trials.judged for one in scored], by, resamples, seed):
         for place, repeats in places.items():
-            if repeats[0].trials.judged() is trials:
+            if repeats[0].trials.judged is trials:
                 estimates[place].append(_estimate(repeats, subset, chosen, cost))
 
     ordered = [estimate for found in estimates.values() for estimate in found]
@@ -108,13 +108,13 @@ def _subsets(lists: Sequence[Trials], by: Sequence[str], resamples: int, seed: i
     distinct = list({id(trials): trials for trials in lists}.values())
     units: dict[str, Units] = {}
     # Of several copies of one list, the one that knows the speakers speaks for all.
-    for trials in sorted(distinct, key=lambda trials: trials.tests.speakers is None) if resamples else ():
+    for trials in sorted(distinct, key=lambda trials: "speaker" not in trials.tests.columns) if resamples else ():
         if trials.digest not in units:
             units[trials.digest] = find_units(trials)
     for number, trials in enumerate(distinct):
         # Nothing shows that two lists without ids hold the same trials, so their draws are independent.
         stream = (seed, 0 if trials.has_ids else number)
-        whole: tuple[dict[str, str], Rows] = ({}, slice(None))
+        whole: tuple[dict[str, str], Selection] = ({}, slice(None))
         for group, rows in [whole, *trials.groups(() if trials.lacking(by) else by)]:
             labels = trials.labels[rows]
             enough = resamples and 2 <= np.count_nonzero(labels) <= len(labels) - 2
@@ -143,7 +143,7 @@ def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: C
         low, high = np.nanquantile(sample, [tail, 1 - tail])
         intervals[name] = (min(low, means[name]), max(high, means[name]))
     repeated = values if len(repeats) > 1 else {}
-    labels = first.trials.judged().labels[subset.rows]
+    labels = first.trials.judged.labels[subset.rows]
     row = Row(
         system=first.system,
         condition=first.condition,

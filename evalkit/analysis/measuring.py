@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from evalkit.analysis.bootstrap import Bootstrap, Resampled, Rows
+from evalkit.analysis.bootstrap import Bootstrap, Resampled, Selection
 from evalkit.analysis.results import MetricInfo
 from evalkit.analysis.scored import Scored
 from evalkit.components import Array, Metric, Roc
@@ -47,7 +47,7 @@ class Subset:
     """A list's targets and non-targets, or one group of them, with the resamples that all systems on it share."""
 
     group: dict[str, str]
-    rows: Rows
+    rows: Selection
     bootstrap: Bootstrap | None
 
 

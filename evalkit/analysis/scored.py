@@ -58,22 +58,19 @@ class Account(Place):
     @classmethod
     def _migrate(cls, values: Any) -> Any:
         """Version 0.1.0 stored only `resolved`, and did not name a calibration's parts."""
-        if not isinstance(values, dict):
+        if not isinstance(values, dict) or "decided" in values:
             return values
-        values = dict(values)
-        if "decided" not in values:
-            by_partition = cls._as_dict(values.get("resolved")).items()
-            values["decided"] = [
-                _decision(partition, *item) for partition, own in by_partition for item in cls._as_dict(own).items()
-            ]
-        if calibration := cls._as_dict(values.get("calibration")):
-            parts = list(cls._as_dict(calibration.get("weights"))) or [values.get("system")]
-            values["calibration"] = calibration | {"parts": calibration.get("parts", parts)}
-        return values
+        old = _OldAccount.model_validate(values)
+        decided = [_decision(partition, *item) for partition, own in old.resolved.items() for item in own.items()]
+        if (calibration := old.calibration) and "parts" not in calibration:
+            weights = calibration.get("weights")
+            calibration["parts"] = list(weights) if isinstance(weights, dict) else [values.get("system")]
+        return values | {"decided": decided, "calibration": calibration}
 
-    @staticmethod
-    def _as_dict(value: Any) -> dict[str, Any]:
-        return value if isinstance(value, dict) else {}
+
+class _OldAccount(Record):
+    resolved: dict[str, dict[str, Any]] = {}
+    calibration: dict[str, Any] | None = None
 
 
 def _decision(partition: str, key: str, value: Any) -> Decision:
@@ -100,4 +97,4 @@ class Scored(Account):
         if (judged := self.trials.is_judged).all():
             return self
         llrs = None if self.llrs is None else self.llrs[judged]
-        return self.changed(trials=self.trials.judged(), scores=self.scores[judged], llrs=llrs)
+        return self.changed(trials=self.trials.judged, scores=self.scores[judged], llrs=llrs)

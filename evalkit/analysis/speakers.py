@@ -49,15 +49,10 @@ def find_units(trials: Trials) -> Units:
     return Units(np.arange(len(stated), dtype=np.int32), "none")
 
 
-def _numbered(trials: Trials, *speakers: pl.Series | None) -> Array:
+def _numbered(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> Array:
     """The models' and the tests' speakers as numbers, with 0 for unknown."""
-    ordered = pl.concat(
-        pl.repeat(None, len(ranks), dtype=pl.String, eager=True)
-        if names is None
-        else names.cast(pl.String).gather(np.argsort(ranks))
-        for names, ranks in zip(speakers, (trials.models.ranks, trials.tests.ranks), strict=True)
-    )
-    return ordered.rank("dense").fill_null(0).to_numpy().astype(np.int32)
+    ordered = [of_models.gather(np.argsort(trials.models.ranks)), of_tests.gather(np.argsort(trials.tests.ranks))]
+    return pl.concat(ordered).rank("dense").fill_null(0).to_numpy().astype(np.int32)
 
 
 def _link(trials: Trials, speaker: Array) -> Array:

@@ -10,7 +10,7 @@ from evalkit.chain.calls import calling, checked_arrays, per_trial
 from evalkit.components import Array, Arrays, Evidence, Fuser
 from evalkit.components.data import ReadOnlyArrays, read_only
 from evalkit.cost import Cost
-from evalkit.trials import Trials
+from evalkit.trials import SECONDS, UNLABELLED, Trials
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Calibration:
     @classmethod
     def fit(cls, fuser: Fuser, trials: Trials, parts: Sequence[Array], cost: Cost, fitted_on: str) -> Self:
         """`parts` has each chain's scores. Only targets and non-targets count."""
-        judged = trials.judged()
-        evidence = _evidence(judged, [scores[trials.is_judged] for scores in parts])
+        evidence = _evidence(trials.judged, [scores[trials.is_judged] for scores in parts])
         with calling(fuser, f"the condition '{fitted_on}'"):
-            return cls(fuser, checked_arrays(fuser.fit(evidence, read_only(judged.labels), cost)), fitted_on)
+            return cls(fuser, checked_arrays(fuser.fit(evidence, read_only(trials.judged.labels), cost)), fitted_on)
 
     def apply(self, trials: Trials, parts: Sequence[Array]) -> Array:
         """(trials,) The fuser sees no class and no speaker, so those cannot change an LLR."""
-        evidence = replace(_evidence(trials, parts), trials=trials.blind())
+        blind = replace(trials.without("speaker"), classes=np.full(len(trials), UNLABELLED, np.int8))
+        evidence = _evidence(blind, parts)
         with calling(self.fuser):
             return per_trial(self.fuser.apply(ReadOnlyArrays(self.state), evidence), len(trials), "LLRs")
 
@@ -41,6 +41,7 @@ class Calibration:
 
 
 def _evidence(trials: Trials, parts: Sequence[Array]) -> Evidence:
-    sides = (trials.models, trials.tests)
-    seconds = [side.seconds.to_numpy()[side.index] for side in sides if side.seconds is not None]
+    seconds = [
+        side.columns[SECONDS].to_numpy()[side.index] for side in trials.sides.values() if SECONDS in side.columns
+    ]
     return Evidence(read_only(np.column_stack(parts)), read_only(np.column_stack(seconds)) if seconds else None, trials)

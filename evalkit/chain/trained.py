@@ -9,6 +9,7 @@ import numpy as np
 
 from evalkit.chain import scoring
 from evalkit.chain.handles import Handle
+from evalkit.chain.scoring import Batches
 from evalkit.chain.stages import Chain
 from evalkit.chain.store import Reading, Step, Store
 from evalkit.chain.training import train
@@ -16,7 +17,6 @@ from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, N
 from evalkit.errors import InputError
 from evalkit.hashing import digest
 
-Batches = Sequence[Batch]
 TrainingData = Callable[[Trainable, Need], Batches]
 """Gives the background examples that a component asks for."""
 

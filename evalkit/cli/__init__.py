@@ -9,22 +9,23 @@ import gc
 import logging
 import os
 import sys
+from importlib import import_module
 
-import typer
-
-from evalkit.cli import check, corpora, inventory, report, run, saved, scaffold, scores
+from evalkit.cli.arguments import app
 from evalkit.errors import InputError, PluginError
 from evalkit.text import printable
 
-app = typer.Typer(
-    help="Speaker-verification evaluation: run a protocol, compare systems.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for module in (run, inventory, scores, report, corpora, check, saved, scaffold):
-    app.add_typer(module.commands)
+for _module in (
+    "run",
+    "inventory",
+    "scores",
+    "report",
+    "corpora",
+    "check",
+    "saved",
+    "scaffold",
+):  # the order of --help
+    import_module(f"evalkit.cli.{_module}")
 
 
 def _say(message: str) -> None:

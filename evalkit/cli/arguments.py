@@ -1,43 +1,80 @@
-"""Command-line options that several commands share."""
+"""Command-line options that several commands share, in groups that a command takes as one parameter."""
 
+import inspect
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from evalkit.errors import InputError
 
-if TYPE_CHECKING:
-    from evalkit.components.registry import Registry
-
+Names = list[str] | None
 ProtocolName = Annotated[str, typer.Argument(metavar="PROTOCOL", help="A built-in name or a file.")]
-DataFolders = Annotated[list[str] | None, typer.Option("--data", metavar="CORPUS=DIR", help="Where a corpus is.")]
+DataFolders = Annotated[Names, typer.Option("--data", metavar="CORPUS=DIR", help="Where a corpus is.")]
 AllowCommands = Annotated[bool, typer.Option("--allow-commands", help="Run the shell commands in the lists.")]
-Changes = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change an option wherever it exists, as in ubm.components=64."),
-]
-NoSpeech = Annotated[
-    str, typer.Option(metavar="refuse|neutral", help="For enrolments and tests with no speech: neutral scores 0.")
-]
-PluginFiles = Annotated[
-    list[Path] | None, typer.Option("--plugin", metavar="FILE.py", help="Load the components in this file.")
-]
-CacheFolder = Annotated[
-    Path | None, typer.Option("--cache", metavar="DIR", help="By default $EVALKIT_CACHE, or the user's cache folder.")
-]
-Jobs = Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="Threads; by default, all usable CPUs.")]
-Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of training, subsets and the bootstrap.")]
+CacheFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="By default $EVALKIT_CACHE, or the user's.")]
+Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of all that is random.")]
+app = typer.Typer(
+    help="Speaker-verification evaluation: run a protocol, compare systems.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
-def load_plugins(files: Sequence[Path] | None) -> "Registry":
-    from evalkit.components.registry import installed
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds a command, with --plugin. Each parameter that is a dataclass stands for the options that are its fields."""
+    own = inspect.signature(function).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    shown = [each for each in own if each.name not in groups]
+    shown += [each for group in (*groups.values(), _Plugins) for each in inspect.signature(group).parameters.values()]
 
-    for file in files or []:
-        installed().load_file(file)
-    return installed()
+    @wraps(function)
+    def with_groups(plugin: list[Path] | None, **values: Any) -> None:
+        from evalkit.components.registry import installed
+
+        for file in plugin or []:
+            installed().load_file(file)
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        function(**values)
+
+    with_groups.__signature__ = inspect.Signature([each.replace(kind=each.KEYWORD_ONLY) for each in shown])  # type: ignore[attr-defined]
+    with_groups.__annotations__ = {each.name: each.annotation for each in shown}
+    app.command(function.__name__.strip("_").replace("_", "-"))(with_groups)
+    return function
+
+
+@dataclass(frozen=True)
+class _Plugins:
+    plugin: Annotated[list[Path] | None, typer.Option(metavar="FILE.py", help="Load this file's components.")] = None
+
+
+@dataclass(frozen=True)
+class Training:
+    """What `run` and `export` share."""
+
+    data: DataFolders = None
+    changes: Annotated[
+        Names, typer.Option("--set", metavar="KEY=VALUE", help="Change an option anywhere, as in ubm.components=64.")
+    ] = None
+    no_speech: Annotated[
+        str, typer.Option(metavar="refuse|neutral", help="For enrolments and tests with no speech: neutral scores 0.")
+    ] = "refuse"
+    allow_commands: AllowCommands = False
+    cache: CacheFolder = None
+    jobs: Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="Threads; by default all CPUs.")] = None
+
+    def arguments(self) -> dict[str, Any]:
+        changes = pairs(self.changes, "--set KEY=VALUE")
+        values = dict(vars(self), data=pairs(self.data, "--data CORPUS=DIR"))
+        del values["changes"]
+        return values | {"settings": {key: option_value(text) for key, text in changes.items()}}
 
 
 def pairs(items: Sequence[str] | None, form: str) -> dict[str, str]:
@@ -70,7 +107,3 @@ def option_values(text: str) -> list[Any]:
             parts.append(pending.strip())
             pending = ""
     return [option_value(part) for part in [*parts, pending] if part]
-
-
-def settings_from(changes: Sequence[str] | None) -> dict[str, Any]:
-    return {key: option_value(text) for key, text in pairs(changes, "--set KEY=VALUE").items()}

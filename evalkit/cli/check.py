@@ -6,22 +6,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.arguments import AllowCommands, DataFolders, PluginFiles, ProtocolName, load_plugins, pairs
+from evalkit.cli.arguments import AllowCommands, DataFolders, ProtocolName, command, pairs
 from evalkit.text import printable
 
 if TYPE_CHECKING:
     from evalkit.protocol.inventory import Size
 
-commands = typer.Typer()
 
-
-@commands.command()
+@command
 def check(
     protocol: ProtocolName,
     data: DataFolders = None,
     condition: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Check only this condition.")] = None,
     allow_commands: AllowCommands = False,
-    plugin: PluginFiles = None,
     lists_only: Annotated[bool, typer.Option("--lists-only", help="Open no audio, as with stored vectors.")] = False,
 ) -> None:
     """Count a protocol's speakers, hours and trials, and list all of its problems."""
@@ -29,7 +26,6 @@ def check(
     from evalkit.protocol.checks import refuse
     from evalkit.protocol.inventory import take_inventory
 
-    load_plugins(plugin)
     folders = pairs(data, "--data CORPUS=DIR")
     loaded = load_protocol(protocol, data=folders, conditions=condition or (), allow_commands=allow_commands)
     inventory = take_inventory(loaded, read_files=not lists_only)

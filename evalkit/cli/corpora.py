@@ -7,15 +7,14 @@ from typing import Annotated
 
 import typer
 
+from evalkit.cli.arguments import command
 from evalkit.text import printable
-
-commands = typer.Typer()
 
 _USUAL_COMPONENTS = 512
 _COMPONENTS_PER_MINUTE = 50  # a minute holds about 3,000 speech frames, which leaves each component 60
 
 
-@commands.command()
+@command
 def init(
     audio_dir: Annotated[Path, typer.Argument(help="Holds SPEAKER/FILE or SPEAKER/SESSION/FILE.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets protocol.toml and its lists.")],
@@ -35,18 +34,18 @@ def init(
     print()
     for note in draft.notes:
         print(f"Note: {note}")
-    command = ["evalkit", "run", str(draft.path), "-s", "gmm-ubm", "-s", "vq-ubm"]
+    words = ["evalkit", "run", str(draft.path), "-s", "gmm-ubm", "-s", "vq-ubm"]
     supported = 1 << int(max(2, draft.background_minutes * _COMPONENTS_PER_MINUTE)).bit_length() - 1
     if supported < _USUAL_COMPONENTS:
         print(
             f"Note: {draft.background_minutes:.1f} minutes of background audio support about {supported} components, "
             f"not the usual {_USUAL_COMPONENTS}."
         )
-        command += ["--set", f"ubm.components={supported}"]
-    print(printable(f"Wrote {draft.path}. Next:"), printable(shlex.join(command)), sep="\n  ")
+        words += ["--set", f"ubm.components={supported}"]
+    print(printable(f"Wrote {draft.path}. Next:"), printable(shlex.join(words)), sep="\n  ")
 
 
-@commands.command()
+@command
 def fetch(protocol: Annotated[str, typer.Argument(help="A built-in name or a file.")]) -> None:
     """Download a protocol's free corpora, to where `run` finds them. EVALKIT_DATA chooses the folder."""
     from rich import progress

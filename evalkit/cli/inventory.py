@@ -2,31 +2,30 @@
 
 import inspect
 import json
-import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.arguments import CacheFolder, PluginFiles, load_plugins
+from evalkit.cli.arguments import CacheFolder, command
 from evalkit.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from evalkit.components.registry import Entry
-
-commands = typer.Typer()
+    from evalkit.components.registry import Registered
 
 
-@commands.command()
-def plugins(plugin: PluginFiles = None) -> None:
+@command
+def plugins() -> None:
     """List every component, system and protocol, with its origin."""
     from itertools import groupby
 
     from evalkit.cli.printing import print_table
     from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS
+    from evalkit.components.registry import installed
 
     kinds = [*FILE_HOOKS.values(), *(base.kind for base in COMPONENT_HOOKS.values())]
-    entries = sorted(load_plugins(plugin).entries.values(), key=lambda entry: (kinds.index(entry.kind), entry.origin))
+    entries = sorted(installed().entries.values(), key=lambda entry: (kinds.index(entry.kind), entry.origin))
     rows = [
         (kind, ", ".join(entry.name for entry in group), origin)
         for (kind, origin), group in groupby(entries, lambda entry: (entry.kind, entry.origin))
@@ -35,15 +34,13 @@ def plugins(plugin: PluginFiles = None) -> None:
     print("`evalkit show NAME` prints a file, or a component's options.")
 
 
-@commands.command()
-def show(
-    name: Annotated[str, typer.Argument(help="A system, protocol or component; KIND:NAME where two share a name.")],
-    plugin: PluginFiles = None,
-) -> None:
+@command
+def show(name: Annotated[str, typer.Argument(help="A system, protocol or component; or KIND:NAME.")]) -> None:
     """Print a system's or protocol's file, to copy, or a component's options."""
     from evalkit.cli.printing import print_table
+    from evalkit.components.registry import installed
 
-    entries = load_plugins(plugin).entries.values()
+    entries = installed().entries.values()
     found = [entry for entry in entries if entry.is_called(name)]
     if not found:
         raise InputError(f"nothing is called '{name}'. {suggest(name, {entry.name for entry in entries})}")
@@ -59,11 +56,11 @@ def show(
             print_table(("Option", "Default", "Meaning"), rows)
 
 
-def summary(entry: "Entry") -> str:
+def summary(entry: "Registered") -> str:
     return inspect.cleandoc(entry.item.__doc__ or "")
 
 
-def option_rows(entry: "Entry") -> list[tuple[str, str, str]]:
+def option_rows(entry: "Registered") -> list[tuple[str, str, str]]:
     """Each option's name, default (as a system file writes it) and meaning, with its choices."""
     from typing import Literal, get_args, get_origin
 
@@ -77,12 +74,10 @@ def option_rows(entry: "Entry") -> list[tuple[str, str, str]]:
     return rows
 
 
-@commands.command()
+@command
 def cache(
     prune: Annotated[bool, typer.Option("--prune", help="Remove entries, but none that a run is using.")] = False,
-    keep: Annotated[
-        str | None, typer.Option(metavar="SIZE", help="Prune only down to this size, such as 20GB.")
-    ] = None,
+    keep: Annotated[str | None, typer.Option(metavar="SIZE", help="Prune only down to this, such as 20GB.")] = None,
     cache: CacheFolder = None,
 ) -> None:
     """Show the size of the cache, or prune it, least recently used entries first."""
@@ -108,8 +103,9 @@ def cache(
 
 
 def _bytes(size: str) -> float:
-    if not (match := re.fullmatch(r"(\d+\.?\d*) *([KMGT]?)B?", size.strip().upper())) or (
-        match[1] != "0" and not match[2]
-    ):
-        raise InputError(f"--keep {size}: give a size with its unit, such as 500MB or 20GB.")
-    return float(match[1]) * 1000 ** " KMGT".index(match[2] or " ")
+    from pydantic import ByteSize, TypeAdapter
+
+    with suppress(ValueError):
+        if size == "0" or not size[-1].isdigit():
+            return TypeAdapter(ByteSize).validate_python(size)
+    raise InputError(f"--keep {size}: give a size with its unit, such as 500MB or 20GB.")

@@ -4,39 +4,43 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from evalkit.cli.arguments import Names, Seed
 from evalkit.errors import InputError
 from evalkit.text import printable
 
 if TYPE_CHECKING:
     from evalkit.analysis import Results
 
-Metrics = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")]
-By = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Break the results down by this column.")]
-Baseline = Annotated[str | None, typer.Option(metavar="SYSTEM", help="Compare with it, not the first.")]
-Resamples = Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")]
-Style = Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")]
-Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Also write plots to OUT/plots.")]
-At = Annotated[list[str] | None, typer.Option(metavar="V1,V2", help="Plot the curves of these swept values.")]
-Json = Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")]
+Metrics = Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")]
+TableStyle = Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")]
+Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")]
+At = Annotated[Names, typer.Option(metavar="V1,V2", help="Plot the curves of these swept values.")]
 
 
 @dataclass(frozen=True)
-class Output:
-    """How to show results. A wrong option is refused at once, before any work is done."""
+class Request:
+    """What to measure, and how to show it."""
 
-    table: str
-    out: Path | None
-    plots: str | None
-    json: bool
-    at: Sequence[str] = ()
+    metric: Metrics = None
+    by: Annotated[Names, typer.Option(metavar="COLUMN", help="Break the results down by this column.")] = None
+    baseline: Annotated[str | None, typer.Option(metavar="SYSTEM", help="Compare with it, not the first.")] = None
+    resamples: Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")] = 1000
+    seed: Seed = 0
+    table: TableStyle = "rich"
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder, with report.html.")] = None
+    plots: Plots = None
+    at: At = None
+    json: Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")] = False
 
-    def __post_init__(self) -> None:
-        from evalkit import report
+    def arguments(self) -> dict[str, Any]:
+        """For `evaluate`. A wrong option is refused here, so ask for them before any work is done."""
+        from evalkit import analysis, report
 
+        analysis.check_request([], self.metric or (), resamples=self.resamples)
         report.check_style(self.table)
         if self.out:
             report.check_out(self.out)
@@ -46,6 +50,8 @@ class Output:
                 raise InputError("--plots needs a folder to write to. Add --out DIR.")
         elif self.at:
             raise InputError("--at chooses the curves of plots. Add --plots png.")
+        choices: dict[str, Sequence[str]] = {"metrics": self.metric or (), "by": self.by or ()}
+        return {**choices, "baseline": self.baseline, "resamples": self.resamples, "seed": self.seed}
 
     def show(self, results: "Results") -> None:
         from evalkit import report
@@ -62,5 +68,5 @@ class Output:
         sys.stdout.flush()
         if self.out:
             if self.plots:
-                report.save_plots(results, self.out / "plots", (), self.plots, self.at)
+                report.save_plots(results, self.out / "plots", (), self.plots, self.at or ())
             print(printable(f"Scores, results.json and report.html are in {self.out}"), file=sys.stderr)

@@ -6,20 +6,18 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.output import At, Style
+from evalkit.cli.arguments import Names, command
+from evalkit.cli.output import At, Metrics, Plots, TableStyle
 from evalkit.text import printable
 
-commands = typer.Typer()
-Names = list[str] | None
 
-
-@commands.command()
+@command
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The --out of an earlier run.")],
-    table: Style = "rich",
-    metric: Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the run's.")] = None,
+    table: TableStyle = "rich",
+    metric: Metrics = None,
     intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True,
-    plots: Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")] = None,
+    plots: Plots = None,
     kind: Annotated[
         Names, typer.Option(metavar="NAME", help="Only this plot: det, sweep, histogram, tippett or bayes-error.")
     ] = None,

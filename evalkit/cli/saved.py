@@ -5,100 +5,66 @@ from typing import Annotated, Any
 
 import typer
 
-from evalkit.cli import arguments
-from evalkit.cli.arguments import (
-    AllowCommands,
-    CacheFolder,
-    Changes,
-    DataFolders,
-    Jobs,
-    NoSpeech,
-    PluginFiles,
-    ProtocolName,
-    Seed,
-)
+from evalkit.cli.arguments import ProtocolName, Seed, Training, command
 from evalkit.errors import InputError
 
-commands = typer.Typer()
-SystemFile = Annotated[Path, typer.Argument(metavar="SYSTEM_FILE", help="From `evalkit export`.")]
+ExportedFile = Annotated[Path, typer.Argument(metavar="SYSTEM_FILE", help="From `evalkit export`.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite that file if it exists.")]
 Partition = Annotated[str | None, typer.Option(metavar="VALUE", help="The voice's partition, such as its gender.")]
-Channel = Annotated[str | None, typer.Option(metavar="A|B|mix", help="Of recordings with two different channels.")]
+ChannelName = Annotated[str | None, typer.Option(metavar="A|B|mix", help="Of recordings with two different channels.")]
 
 
-@commands.command()
+@command
 def export(
     protocol: ProtocolName,
     system: Annotated[str, typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name or a file.")],
     out: OutFile,
+    training: Training,
     condition: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose calibration to save; by default the first that has one.")
     ] = None,
-    data: DataFolders = None,
-    changes: Changes = None,
     seed: Seed = 0,
-    no_speech: NoSpeech = "refuse",
-    allow_commands: AllowCommands = False,
     replace: Replace = False,
-    plugin: PluginFiles = None,
-    cache: CacheFolder = None,
-    jobs: Jobs = None,
 ) -> None:
     """Save a trained and calibrated system as one file."""
     from evalkit.cli.progress import showing_progress
     from evalkit.saved import exporting
 
-    arguments.load_plugins(plugin)
+    options = training.arguments()
+    options.update(condition=condition, seed=seed, replace=replace)
     with showing_progress() as progress:
-        verifier = exporting.export(
-            protocol,
-            system,
-            out,
-            condition=condition,
-            data=arguments.pairs(data, "--data CORPUS=DIR"),
-            settings=arguments.settings_from(changes),
-            seed=seed,
-            no_speech=no_speech,
-            allow_commands=allow_commands,
-            replace=replace,
-            cache=cache,
-            jobs=jobs,
-            progress=progress,
-        )
+        verifier = exporting.export(protocol, system, out, progress=progress, **options)
     print(f"Saved {verifier.name} to {out}, calibrated on the trials of '{verifier.calibrated_on}'.")
 
 
-@commands.command()
+@command
 def enroll(
-    system_file: SystemFile,
+    system_file: ExportedFile,
     recordings: Annotated[list[Path], typer.Argument(metavar="AUDIO...", help="Recordings of one speaker.")],
     out: OutFile,
     name: Annotated[str | None, typer.Option(help="The speaker's; by default the stem of the file.")] = None,
     partition: Partition = None,
-    channel: Channel = None,
+    channel: ChannelName = None,
     replace: Replace = False,
-    plugin: PluginFiles = None,
 ) -> None:
     """Make a speaker's model with an exported system."""
     from evalkit.saved.verifier import Verifier
 
-    arguments.load_plugins(plugin)
     speaker = Verifier(system_file).enroll(name or out.stem, recordings, partition, _channel(channel))
     speaker.save(out, replace)
     print(f"Enrolled {speaker.name!r} as {out}.")
 
 
-@commands.command()
+@command
 def verify(
-    system_file: SystemFile,
+    system_file: ExportedFile,
     recording: Annotated[Path, typer.Argument(metavar="AUDIO", help="The recording in question.")],
     speakers: Annotated[list[Path], typer.Argument(metavar="SPEAKER_FILE...", help="From `evalkit enroll`.")],
     partition: Partition = None,
-    channel: Channel = None,
+    channel: ChannelName = None,
     cost: Annotated[str | None, typer.Option(help="Decide by this cost instead of the protocol's.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
-    plugin: PluginFiles = None,
 ) -> None:
     """Give an LLR and a decision for each enrolled speaker, the most likely first."""
     from dataclasses import asdict
@@ -108,7 +74,6 @@ def verify(
     from evalkit.cost import Cost
     from evalkit.saved.verifier import Speaker, Verifier
 
-    arguments.load_plugins(plugin)
     verifier = Verifier(system_file)
     chosen = Cost.of(cost or verifier.cost)
     verdicts = verifier.verify(recording, list(map(Speaker.load, speakers)), partition, _channel(channel), chosen)

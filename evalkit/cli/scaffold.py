@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-commands = typer.Typer()
+from evalkit.cli.arguments import command
 
 _KINDS = "backend, scorer, transform, normalizer, ubm, features, vad, audio, augment, fuser, metric or reader."
 
 
-@commands.command()
+@command
 def new_plugin(
     name: Annotated[str, typer.Argument(metavar="NAME", help="Of the component and its system, as in my-backend.")],
     kind: Annotated[str, typer.Option("--kind", metavar="KIND", help=_KINDS)] = "backend",

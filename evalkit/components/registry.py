@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entry:
+class Registered:
     kind: str
     name: str
     item: Any  # a component class, or the path of a system or protocol
@@ -47,7 +47,7 @@ class Registry:
     """A plugin that fails to load, or takes a name in use, is named in `problems`; the others still work."""
 
     def __init__(self) -> None:
-        self.entries: dict[tuple[str, str], Entry] = {}
+        self.entries: dict[tuple[str, str], Registered] = {}
         self.problems: list[str] = []
         self.plugin_files: list[Path] = []
         self.code_reader = CodeReader()
@@ -108,7 +108,7 @@ class Registry:
         for hook, kind in FILE_HOOKS.items():
             for paths in getattr(manager.hook, hook)():
                 for path in map(Path, paths):
-                    self._add(Entry(kind, path.stem, path, origin))
+                    self._add(Registered(kind, path.stem, path, origin))
         return bool(manager.get_hookcallers(plugin))
 
     def register(self, component: type[C]) -> type[C]:
@@ -122,7 +122,7 @@ class Registry:
         self.entries[entry.kind, entry.name] = entry
         return component
 
-    def entry_of(self, component: Component) -> Entry:
+    def entry_of(self, component: Component) -> Registered:
         return self.entries[component.kind, component.name]
 
     def find(self, base: type[Component], name: object) -> Any:
@@ -159,16 +159,16 @@ class Registry:
         hint = self._hint(str(name_or_path), self.names(kind))
         raise InputError(f"'{name_or_path}' is neither a {kind} file nor a {kind}'s name. {hint}")
 
-    def _entry(self, component: type[Component], origin: str) -> Entry:
+    def _entry(self, component: type[Component], origin: str) -> Registered:
         for attribute in sorted(component.__class_vars__ - {"batch_size"}):
             if not hasattr(component, attribute):
                 raise TypeError(f"{component.__name__} must set `{attribute}`")
-        return Entry(component.kind, component.name, component, origin, self.code_reader.read(component))
+        return Registered(component.kind, component.name, component, origin, self.code_reader.read(component))
 
     def _hint(self, name: str, known: list[str]) -> str:
         return " ".join([suggest(name, known), *(f"Note: {problem}." for problem in self.problems)])
 
-    def _add(self, entry: Entry) -> None:
+    def _add(self, entry: Registered) -> None:
         owner = self.entries.setdefault((entry.kind, entry.name), entry)
         if owner.item != entry.item:
             self._report(

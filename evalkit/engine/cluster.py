@@ -11,7 +11,7 @@ from typing import Any
 from evalkit import kernels
 from evalkit.chain.store import Progress
 from evalkit.components import Component, watching
-from evalkit.components.registry import IN_PYTHON, Entry, installed
+from evalkit.components.registry import IN_PYTHON, Registered, installed
 from evalkit.engine.executor import Pool, single_threaded_blas
 from evalkit.engine.keys import versions
 from evalkit.errors import InputError, import_extra
@@ -55,7 +55,7 @@ def cluster(scheduler: Any, used: Iterable[Component], cache_folder: Path, progr
         yield Pool(submit, lambda: max(1, sum(client.nthreads().values())), progress)
 
 
-def _code_of(entry: Entry | None) -> object:
+def _code_of(entry: Registered | None) -> object:
     return entry and entry.code and (entry.code.packages, entry.code.helpers)
 
 

@@ -11,7 +11,7 @@ from evalkit.chain.stages import Chain
 from evalkit.components import Backend, Batch, Component
 from evalkit.errors import InputError
 from evalkit.protocol.model import Condition, Protocol
-from evalkit.protocol.schema import BACKGROUND
+from evalkit.protocol.schema import BACKGROUND_SET
 from evalkit.system import Settings, System, SystemFile
 
 
@@ -88,7 +88,7 @@ def _require_background_in_use(protocol: Protocol, variant: Variant) -> None:
     for name, system in variant.systems.items():
         for chain in system.chains:
             sets = protocol.conditions[name].set_names(chain.roles())
-            if chain.background.minutes is not None and sets and BACKGROUND not in sets:
+            if chain.background.minutes is not None and sets and BACKGROUND_SET not in sets:
                 raise InputError(
                     f"background.minutes would change nothing: on '{name}', {chain.name} trains only on "
                     f"{', '.join(map(repr, sets))}. Make that set the protocol's [background]."

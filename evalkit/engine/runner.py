@@ -18,10 +18,10 @@ from evalkit.chain.store import Progress, silent
 from evalkit.chain.trained import TrainedChain
 from evalkit.components import Array
 from evalkit.engine.cache import Cache
-from evalkit.engine.corpus import Corpus, Labels
 from evalkit.engine.examples import Examples
 from evalkit.engine.executor import single_threaded_blas, threads
 from evalkit.engine.features import Features, extract_features
+from evalkit.engine.feed import Feed, Labels
 from evalkit.engine.plan import Plan, Variant
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError, LostEntry, first_few
@@ -29,7 +29,7 @@ from evalkit.hashing import digest
 from evalkit.protocol import require_sound
 from evalkit.protocol.model import Condition, union
 from evalkit.system import System
-from evalkit.trials import Trials, checks
+from evalkit.trials import SECONDS, Trials, checks
 
 log = logging.getLogger(__name__)
 R = TypeVar("R")
@@ -83,39 +83,39 @@ class Runner:
         self._latest_chain = ""
         self._trained: dict[object, TrainedChain] = {}
 
-        corpora = [self.corpus(*each) for each in plan.chains()]
-        roles = {role for corpus in corpora for role in corpus.chain.roles()}
-        reads_files = any(corpus.features for corpus in corpora)
+        feeds = [self.feed(*each) for each in plan.chains()]
+        roles = {role for feed in feeds for role in feed.chain.roles()}
+        reads_files = any(feed.features for feed in feeds)
         self.notes = require_sound(self.protocol, roles=roles, digests=store.contents if reads_files else None)
         wanted: dict[Features, Array] = {}
-        for features, rows in (each for corpus in corpora for each in corpus.wanted()):
+        for features, rows in (each for feed in feeds for each in feed.wanted()):
             wanted[features] = union(wanted.get(features, rows[:0]), rows)
         self._indexes.update(extract_features(self.protocol, wanted, store))
         if not plan.neutral_if_silent:
-            self._refuse_silence(corpora)
+            self._refuse_silence(feeds)
 
     def scored(self) -> list[Scored]:
         return [one for variant in self.plan.variants for one in self._scored(variant)]
 
-    def corpus(self, chain: Chain, condition: Condition, seed: int) -> Corpus:
+    def feed(self, chain: Chain, condition: Condition, seed: int) -> Feed:
         features = {}
         for use in USES if chain.features is not None else ():
             front_end = FrontEnd.of(chain, use, chain.sample_rate(self.protocol.sample_rate), seed)
             copies = front_end.copies(chain, seed) if use == BACKGROUND else []
             features[use] = [Features.of(each, self.store) for each in (front_end, *copies)]
-        return Corpus(self._labels, chain, condition, seed, features, self._indexes)
+        return Feed(self._labels, chain, condition, seed, features, self._indexes)
 
-    def train(self, corpus: Corpus, partition: str | None) -> TrainedChain:
+    def train(self, feed: Feed, partition: str | None) -> TrainedChain:
         """Conditions that train on the same data share one. Only the latest chain's stay in memory."""
-        chain = corpus.chain
-        if self._latest_chain != (key := digest(chain.options(), corpus.seed)):
+        chain = feed.chain
+        if self._latest_chain != (key := digest(chain.options(), feed.seed)):
             self._latest_chain = key
             self._trained.clear()
-        data = (partition, *map(corpus.condition.set_name, chain.roles()))
+        data = (partition, *map(feed.condition.set_name, chain.roles()))
         if data not in self._trained:
             title = chain.name if partition is None else f"{chain.name} ({partition})"
             untrained = TrainedChain(chain, self.store, title)
-            self._trained[data] = untrained.train(partial(corpus.training, partition), corpus.seed)
+            self._trained[data] = untrained.train(partial(feed.training, partition), feed.seed)
         return self._trained[data]
 
     def calibrate(self, system: System, source: str, seed: int) -> Calibration:
@@ -126,8 +126,8 @@ class Runner:
         except InputError as error:
             raise InputError(f"{system.name}: {error}") from None
 
-    def _refuse_silence(self, corpora: Sequence[Corpus]) -> None:
-        if names := [repr(self._labels.ids[row]) for row in union(*(corpus.silent() for corpus in corpora))]:
+    def _refuse_silence(self, feeds: Sequence[Feed]) -> None:
+        if names := [repr(self._labels.ids[row]) for row in union(*(feed.silent() for feed in feeds))]:
             raise InputError(
                 f"no speech was found in {len(names):,} of the enrolment and test recordings (silent, too quiet, or "
                 f"shorter than a frame): {first_few(names, 100)}. Mend or remove them, or pass --no-speech neutral to "
@@ -173,35 +173,35 @@ class Runner:
     def _chain_scores(self, chain: Chain, condition: str, seed: int) -> ChainScores:
         key = digest(chain.options(), condition, seed)
         if key not in self._scores:
-            self._scores[key] = self._score(self.corpus(chain, self.protocol.conditions[condition], seed))
+            self._scores[key] = self._score(self.feed(chain, self.protocol.conditions[condition], seed))
         return self._scores[key]
 
-    def _score(self, corpus: Corpus) -> ChainScores:
-        condition, trials = corpus.condition, corpus.condition.trials
+    def _score(self, feed: Feed) -> ChainScores:
+        condition, trials = feed.condition, feed.condition.trials
         model_index, test_index = trials.models.index, trials.tests.index
-        models, tests = corpus.enrolments(), corpus.tests()
+        models, tests = feed.enrolments(), feed.tests()
         usable = np.ones(len(trials), bool)
-        if rate := corpus.frames_per_second:
+        if rate := feed.frames_per_second:
             usable = (models.lengths > 0)[model_index] & (tests.lengths > 0)[test_index]
             seconds = models.lengths / rate, tests.lengths / rate
-            trials = self._measured.setdefault(digest(condition.name, *seconds), trials.with_seconds(*seconds))
+            trials = self._measured.setdefault(digest(condition.name, *seconds), trials.with_column(SECONDS, *seconds))
 
         # Examples are batched in the order of their ids, so that the order of a list changes nothing.
         model_order, test_order = condition.trials.models.ranks, self._labels.order[condition.test_rows]
-        scores, partitions = np.zeros(len(trials)), corpus.partitions
+        scores, partitions = np.zeros(len(trials)), feed.partitions
         decided: list[Decision] = []
         for partition in [None] if partitions is None else np.unique(partitions).tolist():
             chosen = usable if partitions is None else usable & (partitions == partition)[test_index]
             if chosen.any():
-                trained = self.train(corpus, partition)
+                trained = self.train(feed, partition)
                 own_models, model_rows = _in_order(models, model_index[chosen], model_order)
                 own_tests, test_rows = _in_order(tests, test_index[chosen], test_order)
-                enrolled = trained.enroll(corpus.unlabelled_batches(ENROLL, own_models))
-                batches = corpus.unlabelled_batches(TEST, own_tests)
+                enrolled = trained.enroll(feed.unlabelled_batches(ENROLL, own_models))
+                batches = feed.unlabelled_batches(TEST, own_tests)
                 scores[chosen] = trained.score(condition.name, enrolled, batches, model_rows, test_rows)
                 decided += _decisions(trained, partition or "all")
 
-        notes = [*corpus.notes(), *checks.left_out(trials), *_id_notes(corpus.chain)]
+        notes = [*feed.notes(), *checks.left_out(trials), *_id_notes(feed.chain)]
         if not usable.all():
             notes.append(f"Trials of {condition.name} scored as 0 for having no speech: {np.sum(~usable):,}.")
         return ChainScores(trials, scores, usable, decided, notes)
@@ -209,7 +209,7 @@ class Runner:
 
 def _with_seconds(parts: Sequence[ChainScores]) -> Trials:
     """As the first part that reads audio measured them."""
-    return next((part.trials for part in parts if part.trials.tests.seconds is not None), parts[0].trials)
+    return next((part.trials for part in parts if SECONDS in part.trials.tests.columns), parts[0].trials)
 
 
 def _usable(parts: Sequence[ChainScores]) -> tuple[Trials, list[Array], Array]:

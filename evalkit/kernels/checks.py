@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+Floats = NDArray[np.float32]
+
 
 def checked(values: ArrayLike, name: str, shape: tuple[int | None, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """A contiguous array of that type. None in the shape allows any size."""

@@ -3,12 +3,10 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from evalkit import _kernels
-from evalkit.kernels.checks import checked
-
-Floats = NDArray[np.float32]
+from evalkit.kernels.checks import Floats, checked
 
 
 class CepstralAnalysis:

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit import _kernels
-from evalkit.kernels.checks import aligned_zeros, checked
+from evalkit.kernels.checks import Floats, aligned_zeros, checked
 
-Floats = NDArray[np.float32]
 LOG2_E = 1 / math.log(2)  # the kernels work in base 2, where an exponential is cheapest
 ROW_MULTIPLE = 16  # a packed speaker's rows are whole vectors on every instruction set
 

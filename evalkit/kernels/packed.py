@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from evalkit.kernels.checks import Floats
 
 
 def gram(blocks: Floats) -> Floats:

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from evalkit.components import Rows
 from evalkit.errors import InputError, first_few
 from evalkit.protocol.corpus import Corpus, distinct_across
 from evalkit.protocol.lists import matching, positions
-from evalkit.protocol.model import Rows
 from evalkit.protocol.schema import Filter
 from evalkit.tables import Table
 

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evalkit.components import Rows
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import HashFiles
-from evalkit.protocol.model import Condition, Protocol, Rows, union
+from evalkit.protocol.model import Condition, Protocol, union
 from evalkit.protocol.overlap import Overlaps
 from evalkit.protocol.schema import Count
 from evalkit.trials import checks

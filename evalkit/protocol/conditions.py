@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from evalkit.components import Reader
+from evalkit.components import Reader, Rows
 from evalkit.errors import InputError, first_few
 from evalkit.protocol.catalogue import Catalogue
 from evalkit.protocol.lists import Lists, by_key, positions
-from evalkit.protocol.model import Condition, Rows, union
+from evalkit.protocol.model import Condition, union
 from evalkit.protocol.schema import ConditionSpec, Filter
 from evalkit.tables import Table, read_table
-from evalkit.trials import UNLABELLED, Side, Trials, checks
+from evalkit.trials import SECONDS, UNLABELLED, Side, Trials, checks
 from evalkit.trials.columns import MODEL_NAMES, read_classes
 from evalkit.trials.joining import ABSENT, find_trials
 
-_NOT_FOR_GROUPING = ("id", "path", "start", "end")
+_NOT_FOR_GROUPING = ("id", "path", "start", "end", SECONDS)
 
 
 @dataclass
@@ -40,12 +40,17 @@ class ConditionLoader:
         if self.partition:
             self._learn_partitions(self.partition, trials, owners, enroll_rows, test_rows)
 
-        models = self._described(trials.models, owners, enroll_rows)
-        models = replace(models, columns=models.columns.with_columns(facts.drop("speaker", strict=False)))
-        tests = self._described(trials.tests, np.arange(len(test_rows)), test_rows)
+        known = self.catalogue.recordings.drop(_NOT_FOR_GROUPING, strict=False)
+        of_models = _per_model(known[enroll_rows], owners, len(trials.models))
+        models = replace(trials.models, columns=of_models.with_columns(facts.drop("speaker", strict=False)))
+        tests = replace(trials.tests, columns=known[test_rows])
+        audio = [
+            self._audio("model", models.ids.gather(owners), enroll_rows),
+            self._audio("test", tests.ids, test_rows),
+        ]
         return Condition(
             name=self.name,
-            trials=self._labelled(replace(trials, models=models, tests=tests), table),
+            trials=self._labelled(replace(trials, models=models, tests=tests, audio=pl.concat(audio)), table),
             enroll_rows=enroll_rows,
             enroll_starts=np.searchsorted(owners, np.arange(len(models) + 1)),
             test_rows=test_rows,
@@ -177,19 +182,15 @@ class ConditionLoader:
         of_models = _per_model(values, owners, len(trials.models))[column]
         catalogue.learn(column, test_rows[trials.tests.index], of_models.gather(model_index))
 
-    def _described(self, side: Side, owners: Rows, rows: Rows) -> Side:
-        """With what the corpus knows of each id's recordings."""
-        recordings = self.catalogue.recordings[rows]
-        columns = _per_model(recordings.drop(_NOT_FOR_GROUPING, strict=False), owners, len(side))
+    def _audio(self, side: str, ids: pl.Series, rows: Rows) -> pl.DataFrame:
         places = self.catalogue.audio[rows].select("path", "channel", "start", "end").cast(pl.String)
-        audio = pl.DataFrame({"id": side.ids.gather(owners), "recording": recordings["id"]}).hstack(places)
-        return replace(side, speakers=columns["speaker"], columns=columns, audio=audio)
+        return pl.select(side=pl.lit(side), id=ids, recording=self.catalogue.column("id", rows)).hstack(places)
 
     def _labelled(self, trials: Trials, table: Table) -> Trials:
         """Without labels, the speakers decide. If they decide no trial, the list is a blind one."""
         if UNLABELLED not in trials.classes:
             return trials
-        same_speaker = checks.agreement(trials, trials.models.columns["speaker"], trials.tests.columns["speaker"])
+        same_speaker = checks.agreement(trials, trials.models.speakers, trials.tests.speakers)
         unknown = same_speaker.is_null()
         if not unknown.all() and not self.problems:  # unknown ids have no speakers, and are reported already
             cause = "has no label, and its speaker or its model's is unknown. Add a `label` column, `key` or speakers."
@@ -218,8 +219,6 @@ def _per_model(columns: pl.DataFrame, owners: Rows, models: int) -> pl.DataFrame
     """A row per model, with the value on which its enrolments agree; null where they do not."""
     if not columns.width:
         return pl.DataFrame()
-    if np.array_equal(owners, np.arange(models)):
-        return columns
     owner = " owner"  # no column's name starts with a space
     known = {name: pl.col(name).drop_nulls() for name in columns.columns}
     agreed = columns.group_by(pl.Series(owner, owners)).agg(

@@ -17,7 +17,7 @@ from evalkit.components.registry import installed
 from evalkit.errors import InputError
 from evalkit.options import Options, read_toml
 
-Progress = Callable[[str, int, int], None]  # an archive's name, its bytes so far, and its size (0 if unknown)
+DownloadProgress = Callable[[str, int, int], None]  # an archive's name, its bytes so far, and its size (0 if unknown)
 
 
 class Archive(Options):
@@ -56,7 +56,7 @@ def declared_downloads(protocol: str | Path) -> dict[str, Download]:
     return _DownloadsFile.parse(read_toml(declaration), str(declaration)).corpora
 
 
-def fetch(corpus_name: str, download: Download, progress: Progress) -> bool:
+def fetch(corpus_name: str, download: Download, progress: DownloadProgress) -> bool:
     """False if the corpus is there already. Its folder appears only when whole; archives wait for a second try."""
     from filelock import FileLock
 
@@ -82,7 +82,7 @@ class _Counter:
     """The progress bar that pooch drives."""
 
     name: str
-    progress: Progress
+    progress: DownloadProgress
     total: int = 0
     done: int = 0
 
@@ -97,7 +97,7 @@ class _Counter:
         pass
 
 
-def _download(archive: Archive, folder: Path, progress: Progress) -> Path:
+def _download(archive: Archive, folder: Path, progress: DownloadProgress) -> Path:
     import pooch
     import requests  # pooch's transport, whose errors it lets through
 

@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from evalkit.audio import AudioInfo, Source, decode, probe, split_location
+from evalkit.components import Rows
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import hash_files
 from evalkit.protocol.checks import find_problems, used_rows
-from evalkit.protocol.model import Protocol, Rows
+from evalkit.protocol.model import Protocol
 from evalkit.trials import NONTARGET, TARGET
 
 _FEATURE_SUFFIXES = (".ark", ".npy", ".htk", ".mfc", ".mfcc", ".fbank", ".plp", ".fea", ".prm")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from evalkit.components import Array, Reader, Trainable
+from evalkit.components import Array, Reader, Rows, Trainable
 from evalkit.components.registry import installed
 from evalkit.errors import InputError, suggest
 from evalkit.options import read_toml
@@ -17,8 +17,8 @@ from evalkit.protocol.conditions import ConditionLoader
 from evalkit.protocol.corpus import read_corpus
 from evalkit.protocol.fetch import fetched_folder
 from evalkit.protocol.lists import Lists
-from evalkit.protocol.model import Condition, Protocol, Rows
-from evalkit.protocol.schema import BACKGROUND, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
+from evalkit.protocol.model import Condition, Protocol
+from evalkit.protocol.schema import BACKGROUND_SET, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
 from evalkit.tables import Table, column_name, read_recordings
 from evalkit.trials import NONTARGET
 
@@ -50,7 +50,7 @@ def load_protocol(
     refuse(str(path), failures)
 
     sets, set_problems = {}, {}
-    used = {BACKGROUND, *(name for condition in loaded.values() for name in condition.roles.values())}
+    used = {BACKGROUND_SET, *(name for condition in loaded.values() for name in condition.roles.values())}
     for name, set_spec in spec.all_sets.items():
         if name in used:
             sets[name], set_problems[name] = loader.training_set(name, set_spec)

@@ -9,12 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.audio.source import Source
+from evalkit.components import Rows
 from evalkit.cost import Cost
 from evalkit.errors import InputError
-from evalkit.protocol.schema import BACKGROUND
+from evalkit.protocol.schema import BACKGROUND_SET
 from evalkit.trials import Trials
 
-Rows = NDArray[np.int64]  # row numbers in Protocol.recordings
 MIX = -1  # as a channel number
 
 
@@ -53,15 +53,15 @@ class Condition:
 
     @property
     def speakers(self) -> pl.Series:
-        return pl.concat([side.columns["speaker"] for side in (self.trials.models, self.trials.tests)]).drop_nulls()
+        return pl.concat([self.trials.models.speakers, self.trials.tests.speakers]).drop_nulls()
 
     def set_name(self, role: str) -> str:
-        return self.roles.get(role, BACKGROUND)
+        return self.roles.get(role, BACKGROUND_SET)
 
     def set_names(self, roles: Collection[str] | None) -> list[str]:
         """The sets that these roles use here. None stands for every role."""
         if roles is None:
-            return sorted({BACKGROUND, *self.roles.values()})
+            return sorted({BACKGROUND_SET, *self.roles.values()})
         return sorted({self.set_name(role) for role in roles})
 
 

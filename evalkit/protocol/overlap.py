@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from evalkit.audio.source import split_location
+from evalkit.components import Rows
 from evalkit.protocol.lists import positions
-from evalkit.protocol.model import MIX, Condition, Protocol, Rows
+from evalkit.protocol.model import MIX, Condition, Protocol
 
 
 class Overlaps:

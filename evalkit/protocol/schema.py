@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_
 from evalkit.cost import Cost
 from evalkit.options import Options
 
-BACKGROUND = "background"
+BACKGROUND_SET = "background"
 
 
 def _as_texts(value: Any) -> list[Any]:
@@ -149,10 +149,10 @@ class ProtocolSpec(Options):
 
     @model_validator(mode="after")
     def _one_background(self) -> Self:
-        if self.background is not None and BACKGROUND in self.sets:
+        if self.background is not None and BACKGROUND_SET in self.sets:
             raise ValueError("give [background] or [sets.background], not both")
         return self
 
     @property
     def all_sets(self) -> dict[str, SetSpec]:
-        return ({} if self.background is None else {BACKGROUND: self.background}) | self.sets
+        return ({} if self.background is None else {BACKGROUND_SET: self.background}) | self.sets

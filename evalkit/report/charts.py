@@ -11,11 +11,11 @@ from evalkit.components import Array, Roc
 from evalkit.cost import Cost
 from evalkit.errors import InputError, suggest
 from evalkit.report import curves
-from evalkit.report.chart import COLORS, DASHES, GREY, Axis, Chart, Panel, Style, Trace
+from evalkit.report.drawing import COLORS, DASHES, GREY, Axis, Chart, Panel, Style, Trace
 from evalkit.report.wording import MARK, grouped, system_label
 from evalkit.text import settings, show
 
-KINDS = {
+PLOT_KINDS = {
     "sweep": "Metrics against the swept value",
     "det": "Detection error trade-off",
     "histogram": "Score distributions",
@@ -42,7 +42,7 @@ def make_charts(results: Results, kinds: Sequence[str] = (), at: Sequence[str] =
     """
     rows = [row for row in results.rows if not row.group]
     points, systems = _chosen_points(rows, at), list(dict.fromkeys(row.system for row in rows))
-    for kind in kinds or KINDS:
+    for kind in kinds or PLOT_KINDS:
         for condition, own in grouped(rows, lambda row: row.condition).items():
             if kind == "sweep":
                 panels, legend = _sweep(own, results.shown, systems)

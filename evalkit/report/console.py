@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from evalkit.report.grid import GAP, LABEL_SHARE, Grid, layouts, width_of
-from evalkit.report.table import Listing, Summary, Table
+from evalkit.report.table import Listing, ResultTable, Summary
 from evalkit.text import printable
 
 # So that the main figures stay on the screen: the most lines of a minor table, and of one that is given in pieces.
@@ -30,7 +30,7 @@ def terminal_text(summary: Summary, console: Console) -> Text:
     return Text("\n\n").join(Text("\n").join(block) for block in blocks)
 
 
-def _table(table: Table, console: Console) -> Iterator[Text]:
+def _table(table: ResultTable, console: Console) -> Iterator[Text]:
     if table.title:
         yield Text(printable(table.title), "bold")
     ways = layouts(table, console.width)
@@ -45,7 +45,7 @@ def _table(table: Table, console: Console) -> Iterator[Text]:
     yield from _wrapped(caption, console, style="dim")
 
 
-def _brief(table: Table, starts: list[Grid], room: int) -> list[Grid]:
+def _brief(table: ResultTable, starts: list[Grid], room: int) -> list[Grid]:
     """The first metrics in full, at least two if they fit, and then the others' values alone."""
 
     def rank(grid: Grid) -> tuple[bool, bool, int, int]:

@@ -6,12 +6,12 @@ from typing import Any
 
 from evalkit.analysis.results import Results, Row
 from evalkit.analysis.scored import Decision
-from evalkit.report.table import Cell, Column, Line, Listing, Table
+from evalkit.report.table import Cell, Column, Line, Listing, ResultTable
 from evalkit.report.wording import grouped, system_label
 from evalkit.text import settings, show
 
 
-def weight_tables(rows: Sequence[Row]) -> list[Table]:
+def weight_tables(rows: Sequence[Row]) -> list[ResultTable]:
     """Fusion and plain calibration apart, since the one's columns are systems and the other's are not."""
     swept = list(dict.fromkeys(key for row in rows for key in row.sweep))
     kinds = grouped((row for row in rows if _weights(row)), lambda row: len(_parts(row)) == 1)
@@ -26,7 +26,7 @@ def weight_tables(rows: Sequence[Row]) -> list[Table]:
         columns = [*dict.fromkeys(column for line in lines for column in reversed(line.cells))][::-1]
         title = "Calibration weights" if plain else "Fusion weights"
         title += " of the first seed" if any(row.spread for row in own) else ""
-        tables.append(Table(title, "", ("System", "Condition", *swept, "Fitted on"), columns, lines, minor=plain))
+        tables.append(ResultTable(title, "", ("System", "Condition", *swept, "Fitted on"), columns, lines, minor=plain))
     return tables
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from evalkit.report.table import Cell, Column, Table
+from evalkit.report.table import Cell, Column, ResultTable
 from evalkit.text import printable
 
 GAP = "  "
@@ -18,7 +18,7 @@ LABEL_SHARE = 0.4
 _TONES = {"": "", "best": "bold", "better": "bold green", "worse": "bold red"}
 
 
-def layouts(table: Table, room: int) -> list[list["Grid"]]:
+def layouts(table: ResultTable, room: int) -> list[list["Grid"]]:
     """The ways to fit a table into this many characters, each as its pieces, the best first."""
 
     def pieces(stacked: bool, tight: bool) -> list[Grid]:
@@ -32,7 +32,7 @@ def layouts(table: Table, room: int) -> list[list["Grid"]]:
 class Grid:
     """`stacked` puts intervals below their values, and `tight` lets the last label's heading overhang its column."""
 
-    def __init__(self, table: Table, room: int, stacked: bool, tight: bool) -> None:
+    def __init__(self, table: ResultTable, room: int, stacked: bool, tight: bool) -> None:
         self.table, self.stacked = table, stacked
         self.indent = GAP if table.section_heading else ""
         headings = (*table.label_headings[:-1], "") if tight else table.label_headings

@@ -8,7 +8,7 @@ import polars as pl
 from evalkit.analysis.results import Comparison, Results, Row
 from evalkit.report.grid import Grid, layouts
 from evalkit.report.summary import summarize
-from evalkit.report.table import Cell, Table
+from evalkit.report.table import Cell, ResultTable
 from evalkit.report.wording import SELF_CALIBRATED, grouped, self_calibrated
 from evalkit.text import latex, markdown, settings, spreadsheet
 
@@ -29,7 +29,7 @@ def to_markdown(results: Results) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _markdown_table(table: Table) -> str:
+def _markdown_table(table: ResultTable) -> str:
     def cell(cell: Cell) -> str:
         value = f"**{cell.value}**" if cell.tone else cell.value
         return " ".join(filter(None, [value, cell.spread, cell.bracketed, markdown(cell.p_value)]))
@@ -47,7 +47,7 @@ def _markdown_table(table: Table) -> str:
     return "\n".join(f"| {' | '.join(row[0 if table.section_heading else 1 :])} |" for row in padded)
 
 
-def _caption(table: Table) -> str:
+def _caption(table: ResultTable) -> str:
     """With the sections' remarks, for which these tables have no room."""
     alike = grouped(table.remarks, table.remarks.__getitem__)
     remarks = [f"{'; '.join(sections)}: {remark}." for remark, sections in alike.items()]

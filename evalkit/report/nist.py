@@ -11,7 +11,7 @@ from evalkit.analysis.scored import Scored
 from evalkit.errors import InputError, first_few, suggest
 from evalkit.runs.folder import score_paths
 from evalkit.runs.staging import staging
-from evalkit.tables.table import GENDERS
+from evalkit.tables import GENDERS, spelled
 from evalkit.text import printable
 from evalkit.trials import Trials
 from evalkit.trials.stored import write_text
@@ -87,13 +87,9 @@ def _submission(scored: Scored, fields: tuple[str, ...], threshold: float) -> pl
 
 def _sexes(trials: Trials, place: str) -> pl.Series:
     """The model's, else the trial's or the test's."""
-    known = trials.described()
-    for name in ("model.gender", "gender"):
-        if name in known:
-            values, index = known[name]
-            sexes = values.cast(pl.String).str.to_lowercase().replace_strict(GENDERS, default=None)
-            if not sexes.has_nulls():
-                return sexes if index is None else sexes.gather(index)
+    for genders in map(trials.column, ("model.gender", "gender")):
+        if genders is not None and not (sexes := spelled(genders, GENDERS)).has_nulls():
+            return sexes
     raise InputError(
         f"{place}: this form needs each model's sex. Give the recordings a 'gender' column of f and m, or choose a "
         "form without it: sre18 or sre21."

@@ -11,9 +11,9 @@ import numpy as np
 
 from evalkit.analysis.results import Results
 from evalkit.components import Array
-from evalkit.report.chart import Axis, Panel, Trace
-from evalkit.report.charts import KINDS, make_charts
+from evalkit.report.charts import PLOT_KINDS, make_charts
 from evalkit.report.details import options, provenance, training_sizes
+from evalkit.report.drawing import Axis, Panel, Trace
 from evalkit.report.nist import FORMS
 from evalkit.report.plots import PLOT_FILE
 from evalkit.report.summary import summarize
@@ -43,7 +43,7 @@ def page(results: Results) -> str:
         .render(
             systems=list(dict.fromkeys(row.system for row in rows)),
             summary=summarize(results),
-            charts=grouped(make_charts(results), lambda chart: KINDS[chart.kind]),
+            charts=grouped(make_charts(results), lambda chart: PLOT_KINDS[chart.kind]),
             repeated=any(row.spread for row in rows),
             counts=counts,
             details=[each for each in (training_sizes(rows), options(rows), provenance(results)) if each.entries],

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from evalkit.analysis.results import Results
 from evalkit.errors import InputError, suggest
-from evalkit.report.chart import Chart, Panel, Style
-from evalkit.report.charts import KINDS, make_charts
+from evalkit.report.charts import PLOT_KINDS, make_charts
+from evalkit.report.drawing import Chart, Panel, Style
 from evalkit.runs.staging import staging
 from evalkit.text import FileNames, printable
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # With no dates in them, the same results give the same bytes.
 _METADATA: dict[str, dict[str, Any]] = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
-PLOT_FILE = re.compile(rf"({'|'.join(KINDS)})(-.+)?\.({'|'.join(_METADATA)})")
+PLOT_FILE = re.compile(rf"({'|'.join(PLOT_KINDS)})(-.+)?\.({'|'.join(_METADATA)})")
 _SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -41,8 +41,8 @@ def check_plots(kinds: Sequence[str], file_type: str) -> None:
     if file_type not in _METADATA:
         raise InputError(f"plots cannot be written as '{file_type}'. Choose one of {', '.join(_METADATA)}.")
     for kind in kinds:
-        if kind not in KINDS:
-            raise InputError(f"there is no plot called '{kind}'. {suggest(kind, KINDS)}")
+        if kind not in PLOT_KINDS:
+            raise InputError(f"there is no plot called '{kind}'. {suggest(kind, PLOT_KINDS)}")
 
 
 def save_plots(

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
 from evalkit.report.details import decided, weight_tables
-from evalkit.report.table import Cell, Column, Line, Summary, Table
+from evalkit.report.table import Cell, Column, Line, ResultTable, Summary
 from evalkit.report.wording import MARK, SELF_CALIBRATED, grouped, self_calibrated, system_label
 from evalkit.text import settings, show
 
-Place = Row | Comparison
+Placed = Row | Comparison
 
 _FOLD_FROM_CONDITIONS = 6
 _FOLD_MOST_GROUPS = 4
@@ -19,7 +19,7 @@ _FOLD_MOST_GROUPS = 4
 def summarize(results: Results) -> Summary:
     whole = [row for row in results.rows if not row.group]
     layout = _Layout(results)
-    tables: list[Table] = []
+    tables: list[ResultTable] = []
     for by, rows in grouped(results.rows, lambda row: tuple(row.group)).items():
         table = layout.figures(rows, f"By {' and '.join(by)}" if by else "")
         tables.append(table if tables else replace(table, caption=f"{results.caption} {table.caption}".strip()))
@@ -40,7 +40,7 @@ class _Layout:
         self.folded = _fold(self.conditions)
         self.labels = {_identity(row): system_label(row) for row in results.rows if not row.group}
 
-    def figures(self, rows: Sequence[Row], title: str) -> Table:
+    def figures(self, rows: Sequence[Row], title: str) -> ResultTable:
         reasons = list(dict.fromkeys(row.undefined.get(name, "") for row in rows for name in self._undefined(row)))
         cells = []
         for rivals in grouped(rows, lambda row: (row.condition, settings(row.group), row.trials)).values():
@@ -66,7 +66,7 @@ class _Layout:
             sentences.insert(0, _count_sentence(rows))
         return replace(table, caption=" ".join(sentences))
 
-    def differences(self, pairs: Sequence[Comparison], by: str) -> Table:
+    def differences(self, pairs: Sequence[Comparison], by: str) -> ResultTable:
         cells = [
             (pair, metric, _difference(pair, metric))
             for pair in pairs
@@ -92,12 +92,12 @@ class _Layout:
     def _undefined(self, row: Row) -> list[str]:
         return [metric.name for metric in self.metrics if row.metrics.get(metric.name, 0) is None]
 
-    def _section(self, place: Place) -> str:
+    def _section(self, place: Placed) -> str:
         condition = self.folded[place.condition][0] if self.folded else place.condition
         implied = place.group and len(self.conditions) == 1
         return ", ".join(filter(None, ["" if implied else condition, settings(place.group)]))
 
-    def _arrange(self, title: str, cells: Sequence[tuple[Place, MetricInfo, Cell]]) -> Table:
+    def _arrange(self, title: str, cells: Sequence[tuple[Placed, MetricInfo, Cell]]) -> ResultTable:
         lines: dict[tuple[str, tuple[str, ...]], Line] = {}
         sections = list(dict.fromkeys(self._section(place) for place, _, _ in cells))
         order = {section: number for number, section in enumerate(sections)}
@@ -111,13 +111,14 @@ class _Layout:
         columns = [Column(metric.heading, group) for group in groups for metric in self.metrics]
         only_groups = len(self.conditions) == 1 and any(place.group for place, _, _ in cells)
         heading = "Group" if only_groups else "Condition" if any(sections) else ""
-        return Table(title, heading, ("System", *self.swept), [c for c in columns if c in used], [*lines.values()])
+        columns = [column for column in columns if column in used]
+        return ResultTable(title, heading, ("System", *self.swept), columns, [*lines.values()])
 
-    def _rank(self, place: Place) -> int:
+    def _rank(self, place: Placed) -> int:
         return self.systems.index(place.system)
 
 
-def _flattened(table: Table) -> Table:
+def _flattened(table: ResultTable) -> ResultTable:
     """Sections of one line each become a column of labels: a heading over every line would double the height."""
     if not len(table.sections) == len(table.lines) > 1:
         return table
@@ -126,7 +127,7 @@ def _flattened(table: Table) -> Table:
     return replace(table, section_heading="", label_headings=(system, table.section_heading, *others), lines=lines)
 
 
-def _identity(place: Place) -> tuple[str, str, str]:
+def _identity(place: Placed) -> tuple[str, str, str]:
     return place.system, place.condition, settings(place.sweep)
 
 

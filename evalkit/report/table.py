@@ -54,7 +54,7 @@ class Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     title: str
     section_heading: str
     """Empty where the lines are not in sections."""
@@ -120,6 +120,6 @@ class Listing(NamedTuple):
 
 
 class Summary(NamedTuple):
-    tables: list[Table]
+    tables: list[ResultTable]
     listings: list[Listing]
     notes: list[str]

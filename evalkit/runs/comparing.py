@@ -11,19 +11,13 @@ from evalkit.errors import InputError, first_few, suggest
 from evalkit.runs.folder import read_run
 from evalkit.runs.keyed import MissingScores, keyed
 from evalkit.runs.outside import ALL_TRIALS, short_names
-from evalkit.trials import Trials
+from evalkit.trials import SECONDS, Trials
 from evalkit.trials.columns import Columns
 from evalkit.trials.reading import ScoreFile, load_key, load_scores
 
 
 def gather(
-    paths: Sequence[Path],
-    *,
-    key: Path | None = None,
-    cost: Cost | None = None,
-    conditions: Sequence[str] = (),
-    llr: bool = False,
-    columns: Columns,
+    paths: Sequence[Path], key: Path | None, cost: Cost | None, conditions: Sequence[str], llr: bool, columns: Columns
 ) -> tuple[list[Scored], Cost]:
     """The scores of run folders and of score files, in the given order, and the cost to judge them by.
 
@@ -87,7 +81,8 @@ def _place(
         placed = []
         for condition, trials in candidates.items():
             try:
-                one = keyed(file, _as_key(trials, condition), name, condition, llr)
+                theirs = replace(trials.without(SECONDS), source=f"the condition '{condition}'")
+                one = keyed(file, theirs, name, condition, llr)
                 placed.append(one.changed(notes=notes + one.notes))
             except MissingScores as error:
                 problems.append(error)
@@ -97,12 +92,6 @@ def _place(
         if placed:
             return placed
     raise InputError(f"{min(problems, key=lambda error: error.share)} Results from different trials cannot be ranked.")
-
-
-def _as_key(trials: Trials, condition: str) -> Trials:
-    """Without the seconds of speech, which are another system's."""
-    models, tests = replace(trials.models, seconds=None), replace(trials.tests, seconds=None)
-    return replace(trials, models=models, tests=tests, source=f"the condition '{condition}'")
 
 
 def _refuse_unlike(found: dict[Path, list[Scored]]) -> None:

@@ -17,7 +17,7 @@ from evalkit.errors import InputError
 from evalkit.runs.staging import Staging, check_writable, inside, interrupted, staging
 from evalkit.text import FileNames, settings
 from evalkit.trials import Trials
-from evalkit.trials.stored import INDEX, read_scores, read_trials, trial_tables, write_scores, write_text
+from evalkit.trials.stored import FILE_LIST, read_scores, read_trials, trial_tables, write_scores, write_text
 
 RESULTS = "results.json"
 _REPORT = "report.html"
@@ -52,7 +52,7 @@ def write_folder(results: Results, out: Path, page: str, derived: Callable[[], l
         entries = list(_stage_scores(results, stage))
         data = {name: _digest(stage.staged(name)) for name in stage.names}
         stage.path(_REPORT).write_text(page, encoding="utf-8", newline="\n")
-        index_path = stage.path(INDEX)
+        index_path = stage.path(FILE_LIST)
         # It comes in last and goes out first, so that a folder with results.json in it is always whole.
         stage.path(RESULTS).write_text(results.to_json() + "\n", encoding="utf-8", newline="\n")
         digests = data | {name: _digest(stage.staged(name)) for name in (_REPORT, RESULTS)}
@@ -61,9 +61,9 @@ def write_folder(results: Results, out: Path, page: str, derived: Callable[[], l
         earlier = _earlier_files(out)
         if _same_run(out, stage, earlier, data):
             replaced = [name for name in (RESULTS, _REPORT) if _digest(out / name) == earlier.get(name)]
-            stage.commit(discard=[*replaced, INDEX])
+            stage.commit(discard=[*replaced, FILE_LIST])
         else:
-            stage.commit(keep=[RESULTS, INDEX, *earlier, *derived()] if earlier else [RESULTS])
+            stage.commit(keep=[RESULTS, FILE_LIST, *earlier, *derived()] if earlier else [RESULTS])
 
 
 def read_run(folder: str | Path, scores: bool = True) -> Results:
@@ -171,9 +171,9 @@ def _read_results(folder: Path) -> Results:
 
 def _read_index(folder: Path) -> _Index:
     try:
-        return _Index.model_validate_json((folder / INDEX).read_bytes())
+        return _Index.model_validate_json((folder / FILE_LIST).read_bytes())
     except (OSError, ValidationError):
-        raise InputError(f"{folder / INDEX}: missing or damaged, so the run's scores cannot be found.") from None
+        raise InputError(f"{folder / FILE_LIST}: missing or damaged, so the run's scores cannot be found.") from None
 
 
 def _earlier_files(out: Path) -> dict[str, str]:

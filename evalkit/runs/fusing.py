@@ -3,14 +3,13 @@
 import filecmp
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from evalkit.analysis import Scored
 from evalkit.chain.calibration import Calibration
-from evalkit.components import Array, Fuser
+from evalkit.components import Fuser
 from evalkit.components.registry import describe, installed, parse_spec
 from evalkit.cost import Cost
 from evalkit.errors import InputError
@@ -24,37 +23,32 @@ from evalkit.trials.stored import write_scores
 FITTED, APPLIED, FUSED = "dev", "eval", "fusion"
 
 
-@dataclass(frozen=True)
-class Fusion:
-    scored: list[Scored]
-    """The parts and their fusion, or the one calibrated system, on each set of trials that has labels."""
-    trials: Trials
-    llrs: Array
-    """Of the applied files if there are any, else of the fitted ones."""
-
-    def write(self, path: Path) -> None:
-        """Write 'model test LLR' lines. A file that holds anything else is never replaced."""
-        try:
-            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-                write_scores(self.trials, self.llrs, whole := Path(folder, "llrs"))
-                if path.exists() and not filecmp.cmp(path, whole, shallow=False):
-                    raise InputError(f"{path}: it exists, with other content. Remove it, or choose another name.")
-                whole.replace(path)
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{path}: there is no folder {path.parent}. Make it first.") from None
+def write_llrs(scored: Scored, path: Path) -> None:
+    """Lines of 'model test LLR'. A file that holds anything else is never replaced."""
+    assert scored.llrs is not None
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            write_scores(scored.trials, scored.llrs, whole := Path(folder, "llrs"))
+            if path.exists() and not filecmp.cmp(path, whole, shallow=False):
+                raise InputError(f"{path}: it exists, with other content. Remove it, or choose another name.")
+            whole.replace(path)
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{path}: there is no folder {path.parent}. Make it first.") from None
 
 
 def fuse_files(
     paths: Sequence[Path],
     key: Path | None,
+    apply_to: Sequence[Path],
+    apply_key: Path | None,
+    fuser: str | None,
     cost: Cost,
-    *,
-    apply_to: Sequence[Path] = (),
-    apply_key: Path | None = None,
-    fuser: str | None = None,
     columns: Columns,
-) -> Fusion:
-    """Fit weights on one file per system, and apply them to the same systems' other files, in the same order."""
+) -> list[Scored]:
+    """Fit weights on one file per system, and apply them to the same systems' other files, in the same order.
+
+    Gives the parts and their fusion, or the one calibrated system: on the fitted trials, and then on the others.
+    """
     if (apply_to or apply_key) and len(apply_to) != len(paths):
         raise InputError(f"there are {len(paths)} file(s) to fit on and {len(apply_to)} to apply to. Give one each.")
     chosen = installed().create(Fuser, parse_spec(fuser or installed().default_fuser()), "fuser")
@@ -62,7 +56,7 @@ def fuse_files(
     fused_name = FUSED if FUSED not in names else " + ".join(names)
 
     fitted = _parts(paths, key, names, FITTED, columns)
-    if not fitted[0].trials.is_judged.any():
+    if not fitted[0].trials.judged:
         raise InputError(f"{paths[0]}: it has scores but no labels to fit on. Give the key with --key.")
     calibration = Calibration.fit(chosen, fitted[0].trials, [part.scores for part in fitted], cost, FITTED)
 
@@ -72,9 +66,8 @@ def fuse_files(
         llrs = calibration.apply(first.trials, [part.scores for part in parts])
         weights = calibration.describe(names, first.condition)
         calibrated = first.changed(llrs=llrs, calibration=weights, options={"fuser": describe(chosen)})
-        if first.trials.is_judged.any():
-            scored += [calibrated] if len(parts) == 1 else [*parts, calibrated.changed(system=fused_name, scores=llrs)]
-    return Fusion(scored, first.trials, llrs)
+        scored += [calibrated] if len(parts) == 1 else [*parts, calibrated.changed(system=fused_name, scores=llrs)]
+    return scored
 
 
 def _parts(

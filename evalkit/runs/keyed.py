@@ -67,7 +67,7 @@ def _joined(file: ScoreFile, key: Trials) -> tuple[ScoreFile, list[str]]:
             )
         notes.append(f"{disagreement}. They follow a threshold, so they are taken as decisions, and not used.")
     named = [name for name in own.columns.columns if not name.isdigit()]
-    if named and (added := [name for name in named if name not in key.described()]):
+    if named and (added := [name for name in named if name not in key.names()]):
         key = replace(key, columns=pl.DataFrame([*key.columns, *own.columns.select(added)[rows]]))
     return ScoreFile(key, file.scores[rows]), notes
 

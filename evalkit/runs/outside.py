@@ -14,22 +14,15 @@ from evalkit.trials.stored import run_folder
 ALL_TRIALS = "all"
 
 
-def read_scores(
-    paths: Sequence[Path],
-    key: Path | None = None,
-    *,
-    pairs: Sequence[tuple[Path, Path]] = (),
-    llr: bool = False,
-    speakers: Path | None = None,
-    columns: Columns,
+def read_systems(
+    sources: Sequence[Path | tuple[Path, Path]], key: Path | None, speakers: Path | None, llr: bool, columns: Columns
 ) -> list[Scored]:
     """A system per file, and per pair of files of target and non-target scores, ready for `evaluate`."""
-    names = short_names([*paths, *(targets for targets, _ in pairs)])
+    names = short_names([source[0] if isinstance(source, tuple) else source for source in sources])
     shared = None if key is None else load_key(key)
     if shared and speakers:
         shared = with_speakers(shared, speakers)
     scored = []
-    sources: list[Path | tuple[Path, Path]] = [*paths, *pairs]
     for name, source in zip(names, sources, strict=True):
         file = load_pair(*source, columns) if isinstance(source, tuple) else load_scores(source, columns)
         if speakers and not shared:

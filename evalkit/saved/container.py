@@ -13,7 +13,7 @@ from evalkit.engine.cache import publish, scratch_file
 from evalkit.errors import InputError
 from evalkit.hashing import digest
 
-FORMAT = 2  # adds audio stages, a VAD and more of what a plugin depends on, all of which format 1 may lack
+VERSION = 2  # adds audio stages, a VAD and more of what a plugin depends on, all of which format 1 may lack
 
 
 def require_free(path: Path, replace: bool) -> None:
@@ -27,7 +27,7 @@ def write(path: Path, kind: str, description: dict[str, Any], arrays: Arrays, re
     require_free(path, replace)
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(description)
-    metadata = {"kind": kind, "format": str(FORMAT), "description": text, "checksum": _checksum(text, arrays)}
+    metadata = {"kind": kind, "format": str(VERSION), "description": text, "checksum": _checksum(text, arrays)}
     with scratch_file(path.parent) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
         publish(file, path)
@@ -42,9 +42,9 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays, str]:
             metadata = file.metadata() or {}
             if metadata.get("kind") != kind:
                 raise InputError(f"{path}: it is not an {kind}, but {metadata.get('kind', 'another file')}.")
-            if int(metadata["format"]) > FORMAT:
+            if int(metadata["format"]) > VERSION:
                 raise InputError(
-                    f"{path}: it has format {metadata['format']}, and this release reads {FORMAT}. Upgrade evalkit."
+                    f"{path}: it has format {metadata['format']}, and this release reads {VERSION}. Upgrade evalkit."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
             text, checksum = metadata["description"], metadata["checksum"]

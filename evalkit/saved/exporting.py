@@ -68,9 +68,9 @@ def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
     calibration = runner.calibrate(system, condition.calibrate_on or name, variant.seed)
     arrays, parts = saving.nest("fuser", calibration.state), []
     for number, chain in enumerate(system.chains):
-        corpus, by_partition = runner.corpus(chain, condition, variant.seed), []
-        for place, partition in enumerate([None] if corpus.partitions is None else sorted(set(corpus.partitions))):
-            trained = saving.for_new_audio(runner.train(corpus, partition))
+        feed, by_partition = runner.feed(chain, condition, variant.seed), []
+        for place, partition in enumerate([None] if feed.partitions is None else sorted(set(feed.partitions))):
+            trained = saving.for_new_audio(runner.train(feed, partition))
             description, own = saving.save(trained, chain.sample_rate(protocol.sample_rate), variant.seed)
             needed = requirements.record([*trained.chain.components(), system.fuser], runner.store)
             by_partition.append({"partition": partition, **description, **needed})

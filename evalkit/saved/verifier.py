@@ -21,7 +21,7 @@ from evalkit.cost import Cost
 from evalkit.direct import read_audio
 from evalkit.errors import InputError
 from evalkit.saved import container, requirements
-from evalkit.trials import UNLABELLED, Side, Trials
+from evalkit.trials import SECONDS, UNLABELLED, Side, Trials
 
 SYSTEM, SPEAKER = "evalkit system", "evalkit speaker"
 Recording: TypeAlias = str | Path | Audio
@@ -160,7 +160,7 @@ class Verifier:
         rows = np.arange(len(speakers), dtype=np.int32)
         models = Side(pl.Series([speaker.name for speaker in speakers]), rows)
         tests = Side(pl.Series([sound[0]]), np.zeros_like(rows))
-        trials = Trials(models, tests, np.full(len(rows), UNLABELLED, np.int8)).with_seconds(*seconds)
+        trials = Trials(models, tests, np.full(len(rows), UNLABELLED, np.int8)).with_column(SECONDS, *seconds)
         llrs = self._calibration.apply(trials, [scores for scores, _, _ in found])
         scores = llrs if self._description["fused"] else first_scores
         threshold = Cost.of(cost or self.cost).threshold

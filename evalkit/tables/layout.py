@@ -15,7 +15,7 @@ _SEPARATORS = ("\t", ";", ",", SPACES)
 _TITLE_LINES = 20
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
-Line = tuple[int, str]  # its number and text
+Lines = Sequence[tuple[int, str]]  # each one's number and text
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def cell_pattern(separator: str) -> str:
     return f" *{quoted} *[{separator}]|[^{separator}]*[{separator}]"
 
 
-def find_layout(path: Path, head: Sequence[Line], names: Collection[str], separator: str | None) -> Layout:
+def find_layout(path: Path, head: Lines, names: Collection[str], separator: str | None) -> Layout:
     separators = _SEPARATORS if separator is None else (separator,)
     known = {_joined(name) for name in names}
     content = [line for line in head if not line[1].lstrip().startswith("#")]
@@ -48,7 +48,7 @@ def find_layout(path: Path, head: Sequence[Line], names: Collection[str], separa
     return layout
 
 
-def _under_header(path: Path, content: Sequence[Line], known: set[str], separators: Sequence[str]) -> Layout | None:
+def _under_header(path: Path, content: Lines, known: set[str], separators: Sequence[str]) -> Layout | None:
     """The header is the line that names the most known columns; a title may well use two of the words."""
     best, most = None, (0, 0.0)
     for index, (_, text) in enumerate(content[:_TITLE_LINES]):
@@ -74,14 +74,14 @@ def _under_header(path: Path, content: Sequence[Line], known: set[str], separato
     return _named(path, content[index][0], separator, cells)
 
 
-def _names_values_below(cells: list[str], known: set[str], below: Sequence[Line], separator: str) -> bool:
+def _names_values_below(cells: list[str], known: set[str], below: Lines, separator: str) -> bool:
     """One known word makes a header only if it stands over a number or label, since it could be an id."""
     values = _split(below[0][1], separator) if below else []
     named = [value for cell, value in zip(cells, values, strict=False) if _joined(cell) in known]
     return not any(map(_is_value, cells)) and any(map(_is_value, named))
 
 
-def _names_are_data(cells: list[str], known: set[str], content: Sequence[Line], separator: str) -> bool:
+def _names_are_data(cells: list[str], known: set[str], content: Lines, separator: str) -> bool:
     """'utt1 utt2 target' is a trial where other lines have such ids and labels too, as in 'utt1 utt3 nontarget'."""
 
     def kind(cell: str) -> str:
@@ -93,7 +93,11 @@ def _names_are_data(cells: list[str], known: set[str], content: Sequence[Line], 
 
 
 def _under_commented_header(
-    path: Path, head: Sequence[Line], content: Sequence[Line], known: set[str], separators: Sequence[str]
+    path: Path,
+    head: Lines,
+    content: Lines,
+    known: set[str],
+    separators: Sequence[str],
 ) -> Layout | None:
     """'# model test score', as NumPy writes it."""
     comments = [line for line in head if content and line[0] < content[0][0]]

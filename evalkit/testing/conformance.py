@@ -34,7 +34,7 @@ from evalkit.testing.partners import chain_around
 from evalkit.testing.subject import Learnt, Outputs, Subject
 
 THREADS, THREAD_ROUNDS = 4, 3
-ROUNDING = 1e-4  # of an output's range: how far float32 sums may move when the batch changes
+BATCH_ROUNDING = 1e-4  # of an output's range: how far float32 sums may move when the batch changes
 
 
 class ConformanceError(AssertionError):
@@ -84,7 +84,7 @@ def _subject(component: Any, partners: dict[str, Any], speech: DummySpeech, samp
         raise InputError(f"the {component.kind} '{component.name}' reads files of its own. Pass some as sample=.")
     match component:
         case Reader():
-            return singles.Reading(component, sample[0])
+            return singles.ReadingSample(component, sample[0])
         case AudioStage() | Vad():
             return singles.Listening(component)
         case FeatureExtractor():
@@ -134,7 +134,7 @@ class _Checks:
         }
         advice = f"A result must depend on its own {item} only: how a run makes batches is not yours to rely on."
         found = (
-            self._difference(self.subject.outputs(self.learnt.fresh(), rows), when, advice, ROUNDING)
+            self._difference(self.subject.outputs(self.learnt.fresh(), rows), when, advice, BATCH_ROUNDING)
             for when, rows in companies.items()
         )
         return next(filter(None, found), None)

@@ -15,10 +15,10 @@ from evalkit.demo.voices import SAMPLE_RATE, Voice, speak
 from evalkit.engine.examples import PART, Examples, make_examples
 from evalkit.errors import InputError
 from evalkit.hashing import digest
-from evalkit.trials import Side, Trials
+from evalkit.trials import SECONDS, Side, Trials
 
 FRAMES_PER_SECOND = 100
-PHONES = 8
+PHONE_COUNT = 8
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class DummySpeech:
     def recordings(self) -> dict[str, Frames]:
         """Every recording's frames by its id, such as "speaker3-session1"."""
         rng, size = np.random.default_rng(self.seed), self.dimensions
-        phones, found = rng.normal(0, 0.7, (PHONES, size)), {}
+        phones, found = rng.normal(0, 0.7, (PHONE_COUNT, size)), {}
         for speaker in range(self.background_speakers + self.trial_speakers):
             centres = phones + rng.normal(0, 0.3, size) + rng.normal(0, 0.2, phones.shape)
             shear = 0.6 * np.eye(size) + rng.normal(0, 0.2 / np.sqrt(size), (size, size))
@@ -120,6 +120,6 @@ def dummy_scores(parts: int = 1, separation: float = 2, seed: int = 0) -> tuple[
     seconds = rng.uniform(2, 60, (len(labels), 2))
     models = [f"speaker{trial % 20}-model{trial}" for trial in range(len(labels))]
     tests = [f"speaker{(trial + (not same)) % 20}-test{trial}" for trial, same in enumerate(labels)]
-    sides = (Side.of(ids, ids.str.extract("^(.*)-")) for ids in map(pl.Series, (models, tests)))
-    trials = Trials(next(sides), next(sides), labels.astype(np.int8)).with_seconds(*seconds.T)
+    sides = (Side.of(ids, speaker=ids.str.extract("^(.*)-")) for ids in map(pl.Series, (models, tests)))
+    trials = Trials(next(sides), next(sides), labels.astype(np.int8)).with_column(SECONDS, *seconds.T)
     return Evidence(read_only(scores), read_only(seconds), trials), read_only(labels)

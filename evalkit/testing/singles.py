@@ -27,7 +27,7 @@ from evalkit.testing.subject import Learnt, Outputs, Subject, by_row, poor_ranki
 from evalkit.trials import Trials
 
 
-class Reading(Subject):
+class ReadingSample(Subject):
     item, size = "sample", 1
 
     def __init__(self, component: Reader, sample: Path) -> None:

@@ -2,6 +2,17 @@
 
 from evalkit.trials.columns import read_enrollments, read_key
 from evalkit.trials.joining import nist_ids
-from evalkit.trials.table import NONTARGET, SPOOF, TARGET, UNLABELLED, Side, Trials
+from evalkit.trials.table import NONTARGET, SECONDS, SPOOF, TARGET, UNLABELLED, Side, Trials
 
-__all__ = ["NONTARGET", "SPOOF", "TARGET", "UNLABELLED", "Side", "Trials", "nist_ids", "read_enrollments", "read_key"]
+__all__ = [
+    "NONTARGET",
+    "SECONDS",
+    "SPOOF",
+    "TARGET",
+    "UNLABELLED",
+    "Side",
+    "Trials",
+    "nist_ids",
+    "read_enrollments",
+    "read_key",
+]

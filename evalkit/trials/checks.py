@@ -42,7 +42,7 @@ def agreement(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> pl.S
 
 
 def contradictions(trials: Trials) -> list[str]:
-    if trials.models.speakers is None or trials.tests.speakers is None:
+    if trials.tests.speakers.is_null().all():
         return []
     same_speaker = agreement(trials, trials.models.speakers, trials.tests.speakers)
     wrong = (same_speaker != pl.Series(trials.labels)).fill_null(False).to_numpy() & trials.is_judged

@@ -48,7 +48,7 @@ def load_pair(targets: Path, nontargets: Path, columns: Columns) -> ScoreFile:
     """From a file of target scores and a file of non-target scores."""
     parts = [_one_class(path, columns) for path in (targets, nontargets)]
     labels = np.repeat([True, False], [len(part) for part in parts])
-    return ScoreFile(replace(Trials.anonymous(labels), source=str(targets)), np.concatenate(parts))
+    return ScoreFile(Trials.anonymous(labels, source=str(targets)), np.concatenate(parts))
 
 
 def from_arrays(
@@ -69,10 +69,10 @@ def from_arrays(
             raise InputError(f"{name} has the shape {array.shape}, but there are {len(given):,} labels.")
         distinct, index = np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)
         names = pl.Series(distinct.astype(str))
-        return Side(names, index.astype(np.int32), speakers=names)
+        return Side(names, index.astype(np.int32), names.to_frame("speaker"))
 
     texts = pl.DataFrame({name: side(values, name).trial_ids for name, values in columns.items()})
-    trials = replace(Trials.anonymous(given == 1), columns=texts)
+    trials = Trials.anonymous(given == 1, columns=texts)
     if model_speakers is None:
         return trials
     return replace(trials, models=side(model_speakers, "model_speakers"), tests=side(test_speakers, "test_speakers"))
@@ -93,7 +93,7 @@ def with_speakers(trials: Trials, path: Path) -> Trials:
     )
     if models.is_null().all() and tests.is_null().all():
         raise InputError(f"{path}: it names none of the trials' models or tests, such as '{trials.tests.ids[0]}'.")
-    return replace(trials, models=replace(trials.models, speakers=models), tests=replace(trials.tests, speakers=tests))
+    return trials.with_column("speaker", models, tests)
 
 
 def _scores(table: Table) -> NDArray[np.float64]:
@@ -120,7 +120,7 @@ def _trials(table: Table) -> Trials:
     classes = _classes(table)
     if not all({side, f"{side}_speaker"} & set(table.columns) for side in ("model", "test")):
         others = table.cells.drop("label", "score", strict=False)
-        return replace(Trials.anonymous(classes), columns=others, source=str(table.path))
+        return Trials.anonymous(classes, columns=others, source=str(table.path))
     if "side" in table.columns and "test" in table.columns:  # a NIST test is one channel of a segment
         test, side = pl.col("test"), pl.col("side").str.to_lowercase()
         sided = side.is_in(["a", "b"]) & ~test.str.contains(":[abAB]$")
@@ -144,8 +144,9 @@ def _classes(table: Table) -> NDArray[np.int8]:
 
 
 def _side(table: Table, role: str) -> Side:
-    speakers = table.cells.get_column(f"{role}_speaker", default=None)
     ids = table.text(role if role in table.columns else f"{role}_speaker")
-    if speakers is not None and pl.DataFrame({"id": ids, "speaker": speakers}).n_unique() > ids.n_unique():
+    if (speakers := table.cells.get_column(f"{role}_speaker", default=None)) is None:
+        return Side.of(ids)
+    if pl.DataFrame({"id": ids, "speaker": speakers}).n_unique() > ids.n_unique():
         ids = speakers.fill_null("") + "/" + ids  # ids that are placeholders, shared between speakers
-    return Side.of(ids, speakers)
+    return Side.of(ids, speaker=speakers)

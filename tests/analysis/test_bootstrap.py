@@ -18,10 +18,8 @@ def trials_of(speakers=8, known=True):
     model, test = np.indices((speakers, 3 * speakers), np.int32).reshape(2, -1)
     names = pl.Series([f"s{number}" for number in range(speakers)])
     tests = pl.Series([f"t{number}" for number in range(3 * speakers)])
-    of_models, of_tests = (names, names.gather(np.arange(len(tests)) // 3)) if known else (None, None)
-    return Trials(
-        Side("m" + names, model, of_models), Side(tests, test, of_tests), (model == test // 3).astype(np.int8)
-    )
+    trials = Trials(Side("m" + names, model), Side(tests, test), (model == test // 3).astype(np.int8))
+    return trials.with_column("speaker", names, names.gather(np.arange(len(tests)) // 3)) if known else trials
 
 
 def row_of(trials):

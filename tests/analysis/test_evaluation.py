@@ -170,11 +170,11 @@ def test_results_survive_json_and_a_newer_format_is_refused():
 
 
 def test_costs():
-    assert Cost.named("sre08").points == [pytest.approx((0.1, 0.99))]
-    assert Cost.named("EVALITA").threshold == pytest.approx(np.log(0.1))
-    assert Cost.named("p_target=0.01+0.05, c_miss=1, c_fa=1, normalize=true") == Cost.named("sre21")
-    assert [point.false_alarm for point in Cost.named("sre16").points] == pytest.approx([99, 199])
-    assert all(min(point) == 1 for name in PRESETS if (cost := Cost.named(name)).normalize for point in cost.points)
+    assert Cost.of("sre08").points == [pytest.approx((0.1, 0.99))]
+    assert Cost.of("EVALITA").threshold == pytest.approx(np.log(0.1))
+    assert Cost.of("p_target=0.01+0.05, c_miss=1, c_fa=1, normalize=true") == Cost.of("sre21")
+    assert [point.false_alarm for point in Cost.of("sre16").points] == pytest.approx([99, 199])
+    assert all(min(point) == 1 for name in PRESETS if (cost := Cost.of(name)).normalize for point in cost.points)
     for text, message in (("sre8", "Did you mean"), ("p_target=1", "less than 1"), ("p_target=0.1", "also give")):
         with pytest.raises(InputError, match=message):
-            Cost.named(text)
+            Cost.of(text)

@@ -13,13 +13,13 @@ SCORES = RANDOM.normal(size=(3000, 2)) + LABELS[:, None] * [2, 1]
 
 
 def llrs(scores, labels, on=None, cost="sre08"):
-    state = Logistic().fit(Evidence(scores), labels, Cost.named(cost))
+    state = Logistic().fit(Evidence(scores), labels, Cost.of(cost))
     return Logistic().apply(state, Evidence(scores if on is None else on))
 
 
 @pytest.mark.parametrize("cost", ["sre08", "evalita", "sre10"])
 def test_it_agrees_with_scikit_learn(cost):
-    prior = Cost.named(cost).effective_prior
+    prior = Cost.of(cost).effective_prior
     weights = 1e4 * np.where(LABELS, prior / 500, (1 - prior) / 2500)
     reference = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg").fit(SCORES, LABELS, weights)
     expected = reference.decision_function(SCORES) - np.log(prior / (1 - prior))

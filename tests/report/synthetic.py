@@ -17,8 +17,8 @@ def make_trials(speakers=12, tests_each=6):
     genders = pl.DataFrame({"gender": ["fm"[owner % 2] for owner in owners]})
     tests = pl.Series([f"t{number}" for number in range(len(owners))])
     return Trials(
-        Side("m" + names, model_index, speakers=names),
-        Side(tests, test_index, speakers=names.gather(owners), columns=genders),
+        Side("m" + names, model_index, names.to_frame("speaker")),
+        Side(tests, test_index, genders.with_columns(speaker=names.gather(owners))),
         (model_index == owners[test_index]).astype(np.int8),
     )
 

@@ -21,7 +21,7 @@ def store(llrs=(-2.25, -2.5), **changes):
     trials = Trials(models, Side(pl.Series(["qq:b", "zz"]), index), np.array([1, 0], np.int8))
     arrays = {"scores": np.array([9.0, 8]), "llrs": llrs and np.array(llrs)}
     scored = Scored(system="sys", condition="eval-tc3-ts2", trials=trials, **arrays)
-    write_run(evaluate([scored], Cost.named("evalita"), resamples=0), Path("run"))
+    write_run(evaluate([scored], Cost.of("evalita"), resamples=0), Path("run"))
 
 
 @pytest.mark.parametrize(

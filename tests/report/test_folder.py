@@ -65,7 +65,7 @@ def test_awkward_ids_and_columns_come_back_as_they_were(tmp_path):
     index = np.arange(len(ids), dtype=np.int32)
     columns = pl.DataFrame({"id": ids, "label": [None, ""] + ["x"] * 7, "speaker": ids})
     trials = Trials(
-        Side(ids, index, columns["label"], columns=columns),
+        Side(ids, index, columns),
         Side(ids.reverse(), index),
         (index % 2).astype(np.int8),
         columns,
@@ -77,8 +77,8 @@ def test_awkward_ids_and_columns_come_back_as_they_were(tmp_path):
     assert stored.trials.digest == trials.digest
     assert stored.trials.columns.equals(columns)
     assert stored.trials.models.columns.equals(columns)
-    assert stored.trials.models.speakers.to_list() == columns["label"].to_list()
-    assert stored.trials.tests.speakers is None
+    assert stored.trials.models.speakers.to_list() == ids.to_list()
+    assert stored.trials.tests.speakers.is_null().all()
 
 
 def test_trials_without_ids_come_back(tmp_path):

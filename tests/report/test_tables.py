@@ -145,7 +145,7 @@ def test_every_style_gives_reasons_marks_weights_and_notes(printed, style):
     trials = replace(trials, columns=pl.DataFrame({"kind": trials.labels.astype(str)}))
     fused = make_scored("fused", "dev", trials, fitted_on="dev", notes=("Twelve files were resampled.",))
     weights = {"fitted_on": "dev", "on_itself": True, "weights": {"one": 0.625, "two": 1.375}, "offset": 4.125}
-    results = evaluate([fused.changed(calibration=weights)], Cost.named("voxsrc"), by=["kind"], resamples=100)
+    results = evaluate([fused.changed(calibration=weights)], Cost.of("voxsrc"), by=["kind"], resamples=100)
     text = " ".join((results_html(results) if style == "html" else printed(results, style)).split())
     for expected in (
         "Undefined: there are no target trials.",

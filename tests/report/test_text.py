@@ -9,8 +9,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from markdown_it import MarkdownIt
 
 from evalkit.analysis.evaluation import evaluate
@@ -42,7 +41,12 @@ class Page(HTMLParser):
 def results():
     """The names stand as systems, ids, groups, a condition, a sweep, options, notes and provenance."""
     trials = make_trials(len(NAMES), 2)
-    trials = replace(trials, models=replace(trials.models, ids=pl.Series(NAMES), columns=pl.DataFrame({ALL: NAMES})))
+    trials = replace(
+        trials,
+        models=replace(
+            trials.models, ids=pl.Series(NAMES), columns=trials.models.columns.with_columns(pl.Series(ALL, NAMES))
+        ),
+    )
     fields = {"options": {ALL: {ALL: ALL}}, "resolved": {ALL: {ALL: ALL}}, "notes": (ALL,), "sweep": {ALL: ALL}}
     scored = [make_scored(name, ALL, trials, noise=n, fitted_on=name, **fields) for n, name in enumerate(NAMES)]
     return evaluate(scored, Cost(), metrics=["eer"], by=[ALL], resamples=100, provenance={ALL: ALL})

@@ -90,7 +90,7 @@ def test_a_damaged_file_is_refused_or_unharmed(tiny, verifier):
 
 
 def test_a_newer_format_is_refused(tiny, verifier, monkeypatch):
-    monkeypatch.setattr(container, "FORMAT", 0)
+    monkeypatch.setattr(container, "VERSION", 0)
     with pytest.raises(InputError, match=r"it has format 2, and this release reads 0. Upgrade"):
         Verifier(tiny.folder / "system")
 

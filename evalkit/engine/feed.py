@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 import xxhash
 
-from evalkit.chain import stages
-from evalkit.chain.stages import ENROLL, TEST, Chain
+from evalkit.chain.stages import BACKGROUND, ENROLL, TEST, Chain
 from evalkit.components import Array, Batch, Frames, Need, Trainable
 from evalkit.engine.examples import FEWER_PIECES, PART, PIECES, Examples, first_frames, make_examples
 from evalkit.engine.executor import stop_if_cancelled
@@ -18,7 +17,7 @@ from evalkit.engine.packs import read_frames
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import digest
 from evalkit.protocol.model import Condition, Protocol, union
-from evalkit.protocol.schema import BACKGROUND
+from evalkit.protocol.schema import BACKGROUND_SET
 
 
 class Labels:
@@ -63,7 +62,7 @@ class FrameReader:
 
 
 @dataclass(frozen=True)
-class Corpus:
+class Feed:
     labels: Labels
     chain: Chain
     condition: Condition
@@ -88,7 +87,7 @@ class Corpus:
             return []
         found = [(self.features[use][0], rows) for use, rows in self._trial_rows().items()]
         for role in self.chain.roles():
-            copies = self.features[stages.BACKGROUND][: 1 + self.chain.copies(role)]
+            copies = self.features[BACKGROUND][: 1 + self.chain.copies(role)]
             found += [(features, self._rows_for(role)) for features in copies]
         return found
 
@@ -105,7 +104,7 @@ class Corpus:
         if len(other := rates[(rates > 0) & (rates != rate)]):
             notes.append(f"Recordings resampled to {rate} Hz: {len(other):,} (from {first_few(np.unique(other))} Hz).")
         trained_on = union(np.empty(0, np.int64), *map(self._rows_for, self.chain.roles()))
-        uses = {"Background": (stages.BACKGROUND, trained_on), "Enrolment": (ENROLL, union(self.condition.enroll_rows))}
+        uses = {"Background": (BACKGROUND, trained_on), "Enrolment": (ENROLL, union(self.condition.enroll_rows))}
         for what, (use, rows) in uses.items():
             if names := [self.labels.ids[row] for row in self._without_speech(use, rows)]:
                 notes.append(f"{what} recordings left out for having no speech: {len(names):,} ({first_few(names)}).")
@@ -117,12 +116,12 @@ class Corpus:
         rows = self._rows_for(need.role)
         rows = rows if partition is None else rows[labels.partitions[rows] == partition]
         rows = rows[np.lexsort((labels.order[rows], labels.sessions[rows], labels.speakers[rows]))]
-        parts = self._parts(stages.BACKGROUND, rows)
-        if name == BACKGROUND and (minutes := self.chain.background.minutes) and (rate := self.frames_per_second):
+        parts = self._parts(BACKGROUND, rows)
+        if name == BACKGROUND_SET and (minutes := self.chain.background.minutes) and (rate := self.frames_per_second):
             if minutes > (there := parts["count"].sum() / rate / 60):
                 raise InputError(f"background.minutes is {minutes:g}, but {where} has {there:.1f} minutes of speech.")
             parts = first_frames(parts, round(minutes * 60 * rate), self.seed)
-        copies = [self._parts(stages.BACKGROUND, parts["row"], n + 1) for n in range(self.chain.copies(need.role))]
+        copies = [self._parts(BACKGROUND, parts["row"], n + 1) for n in range(self.chain.copies(need.role))]
         parts = np.concatenate([parts, *copies])
         parts = parts[np.argsort(parts["speaker"], kind="stable")]
         examples = make_examples(parts, need, self.frames_per_second, self.seed)
@@ -130,7 +129,7 @@ class Corpus:
             speech = f"over {need.min_seconds:g} s of speech" if need.min_seconds else "speech"
             raise InputError(f"{where} has no recording with {speech} for the role '{need.role}'.")
         pieces = examples.batches(True, PIECES if component.kind == "ubm" else FEWER_PIECES)
-        return [self._batch(stages.BACKGROUND, piece, labels.speaker_codes[piece.speakers]) for piece in pieces]
+        return [self._batch(BACKGROUND, piece, labels.speaker_codes[piece.speakers]) for piece in pieces]
 
     def enrolments(self) -> Examples:
         examples = Examples(self._parts(ENROLL, self.condition.enroll_rows), self.condition.enroll_starts)
