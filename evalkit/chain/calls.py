@@ -50,6 +50,8 @@ def _not_thread_safe(component: Component) -> list[type[Component]]:
 
 
 def _blame(error: Exception, component: Component, subject: str) -> Exception:
+    selves = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    component = [component, *(each for each in selves if isinstance(each, Component))][-1]  # it may have called another
     who = f"{component.kind} '{component.name}'" + (f" on {subject}" if subject else "")
     if isinstance(error, InputError):
         return InputError(f"{who}: {error}")

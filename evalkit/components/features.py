@@ -71,7 +71,7 @@ class Vad(Component):
         """`detect`, checked."""
         speech = np.asarray(self.detect(windows))
         if speech.dtype != bool or speech.shape != (len(windows),):
-            raise PluginError(f"got {speech.dtype} {speech.shape} from the vad '{self.name}', not a bool per window")
+            raise PluginError(f"gave {speech.dtype} {speech.shape}, not a bool for each of {len(windows)} windows")
         return speech
 
 

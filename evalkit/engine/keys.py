@@ -87,10 +87,10 @@ class ComponentKeys:
         # Where the code is matters too, since it may open files beside it.
         key = digest(key, code.files)
         key = digest(key, self._generation(component, key))
-        if code.unseen_reader and not files:
+        if code.unseen_reader and not (files or component.defines("files")):
             log.warning(
                 "the %s '%s' is computed anew, since its plugin uses %s, which opens files unseen. To have it reused, "
-                "name those files in a Path option or in `files()`.",
+                "name those files in a Path option, or in a method `files` (which may give none).",
                 *(component.kind, component.name, code.unseen_reader),
             )
             return uuid.uuid4().hex

@@ -126,7 +126,7 @@ def _trials(table: Table) -> Trials:
         sided = side.is_in(["a", "b"]) & ~test.str.contains(":[abAB]$")
         table = table.with_columns(test=pl.when(sided).then(test + ":" + side).otherwise(test))
     others = table.cells.drop(_ROLES, strict=False)
-    return Trials(_side(table, "model"), _side(table, "test"), classes, others, str(table.path))
+    return Trials(_side(table, "model"), _side(table, "test"), classes, others, str(table.path), table.lines)
 
 
 def _classes(table: Table) -> NDArray[np.int8]:

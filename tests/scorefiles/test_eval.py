@@ -162,7 +162,7 @@ def test_scores_that_do_not_fit_the_key_are_refused(cli, text, message):
 
 def test_a_key_may_not_repeat_a_trial_but_a_labelled_table_may(cli):
     twice = write("twice", "{m} {t} {word} {s}", trials=TRIALS * 2)
-    assert "twice: 4 trial(s)" in refusal(cli, write("scores", "{m} {t} {s}"), "--key", twice)
+    assert "twice, line 5: 4 trial(s)" in refusal(cli, write("scores", "{m} {t} {s}"), "--key", twice)
     assert results(cli, twice)["results"][0]["targets"] == 4
 
 
