@@ -7,6 +7,16 @@ are a float's exponent and mantissa: moved into place, they give 2^segment (1 + 
 
 from libc.stdint cimport uint8_t, uint32_t
 
+cdef extern from *:
+    """
+    #if defined(__x86_64__) && defined(__GLIBC__)  /* whose loader picks the clone; all give the same bytes */
+    #define WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
+    #else
+    #define WIDE
+    #endif
+    """
+    ctypedef void wide "WIDE void"
+
 
 cdef union Bits:
     uint32_t bits
@@ -26,13 +36,13 @@ cdef inline float signed_as(float value, uint32_t code) noexcept nogil:
     return number.value + <float>0  # so that zero has no sign
 
 
-cdef void mu_law(const uint8_t *codes, Py_ssize_t count, float *out) noexcept nogil:
+cdef wide mu_law(const uint8_t *codes, Py_ssize_t count, float *out) noexcept nogil:
     cdef Py_ssize_t i
     for i in range(count):
         out[i] = signed_as(magnitude(codes[i] ^ 0xFF, 127 - 8) - <float>(132.0 / 32768), codes[i] ^ 0xFF)
 
 
-cdef void a_law(const uint8_t *codes, Py_ssize_t count, float *out) noexcept nogil:
+cdef wide a_law(const uint8_t *codes, Py_ssize_t count, float *out) noexcept nogil:
     cdef Py_ssize_t i
     cdef float size, linear
     for i in range(count):

@@ -3,6 +3,7 @@
 
 from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
 
 
 cdef extern from "kernels/kernels.h" nogil:
@@ -141,10 +142,11 @@ def cepstra(
         checked(active.cepstra(&analysis, &samples[0], out.shape[0], &out[0, 0], &variances[0]))
 
 
-def rasta(float[:, ::1] frames, float pole):
-    """In place."""
+def rasta(const float[:, ::1] frames, float pole, float[:, ::1] out):
+    """Writes out. It is copied here, since NumPy's copy would hand the GIL over once more."""
     with nogil:
-        checked(active.rasta(&frames[0, 0], frames.shape[0], frames.shape[1], pole))
+        memcpy(&out[0, 0], &frames[0, 0], out.shape[0] * out.shape[1] * sizeof(float))
+        checked(active.rasta(&out[0, 0], out.shape[0], out.shape[1], pole))
 
 
 def deltas(const float[:, ::1] frames, int order, const uint8_t[::1] keep, float[:, ::1] out):
@@ -153,10 +155,11 @@ def deltas(const float[:, ::1] frames, int order, const uint8_t[::1] keep, float
         checked(active.deltas(&frames[0, 0], frames.shape[0], frames.shape[1], order, &keep[0], &out[0, 0]))
 
 
-def standardise(float[:, ::1] frames, bint scale):
-    """In place."""
+def standardise(const float[:, ::1] frames, bint scale, float[:, ::1] out):
+    """Writes out."""
     with nogil:
-        checked(active.standardise(&frames[0, 0], frames.shape[0], frames.shape[1], scale))
+        memcpy(&out[0, 0], &frames[0, 0], out.shape[0] * out.shape[1] * sizeof(float))
+        checked(active.standardise(&out[0, 0], out.shape[0], out.shape[1], scale))
 
 
 def warp(const float[:, ::1] frames, const float[::1] quantiles, float[:, ::1] out):

@@ -1,6 +1,5 @@
 """What counts as the same, for the cache, the leakage checks and exported systems alike."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Sequence
@@ -44,8 +43,13 @@ def signature(file: str) -> Signature | None:
 def hash_file(file: str) -> str | None:
     """None for a file that cannot be read."""
     try:
-        with open(file, "rb", buffering=0) as stream:  # noqa: PTH123
-            return hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
+        descriptor, state = os.open(file, os.O_RDONLY), xxhash.xxh3_128()
+        try:  # plain system calls, since each further one hands the GIL over
+            while block := os.read(descriptor, 1 << 20):
+                state.update(block)
+        finally:
+            os.close(descriptor)
+        return state.hexdigest()
     except OSError:
         return None
 

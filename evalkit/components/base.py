@@ -27,7 +27,12 @@ class Component(Options):
     libraries: ClassVar[tuple[str, ...]] = ()
     """Distributions that decide its results, and that neither an `import` statement nor its requirements show."""
 
-    _upstream: Mapping[str, Any] = PrivateAttr(default_factory=dict)
+    _bound: Mapping[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def _upstream(self) -> Mapping[str, Any]:
+        """The earlier components that it may call, by kind. Pydantic's own look-up is too slow for every recording."""
+        return self.__pydantic_private__["_bound"]  # type: ignore[index]
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:
@@ -92,7 +97,7 @@ class Trainable(Component):
         """A copy with this state, and the trained `ubm=` or `backend=` that it builds on."""
         bound = self.model_construct(**{name: getattr(self, name) for name in type(self).model_fields})
         bound._state = self._state if state is None else ReadOnlyArrays(state)
-        bound._upstream = {**self._upstream, **upstream}
+        bound._bound = {**self._upstream, **upstream}
         return bound
 
     def needs(self) -> Sequence[Need]:

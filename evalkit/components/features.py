@@ -109,7 +109,7 @@ class FeatureExtractor(Component):
 
     def with_vad(self, vad: Vad | None) -> Self:
         bound = self.model_construct(**dict(self))
-        bound._upstream = {"vad": vad}
+        bound._bound = {"vad": vad}
         return bound
 
     def find_speech(self, windows: Windows) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from evalkit.audio import split_location
 from evalkit.chain.store import Executor
 from evalkit.engine.cache import SUFFIX, Cache, FileEntry, touch
 from evalkit.errors import LostEntry
-from evalkit.hashing import digest, hash_files, signature
+from evalkit.hashing import digest, hash_file, signature
 
 FILES_PER_TASK = 256
 SETTLED_NS = 2_000_000_000  # a younger file could change again within one tick of its file system's clock
@@ -54,7 +54,7 @@ class Contents:
     def _hash(self, marks: dict[str, bytes | None]) -> None:
         files = list(marks)
         groups = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
-        results = self._executor.map("hashing files", [partial(hash_files, group) for group in groups])
+        results = self._executor.map("hashing files", [partial(_hash_each, group) for group in groups])
         pairs = bytearray()
         for file, content in zip(files, [content for result in results for content in result], strict=True):
             self._digests[file] = content
@@ -63,3 +63,7 @@ class Contents:
         if pairs:
             table = np.frombuffer(pairs, np.uint8)
             self._cache.entry("contents", digest(table)).write({"pairs": table})
+
+
+def _hash_each(files: Sequence[str]) -> list[str | None]:
+    return list(map(hash_file, files))

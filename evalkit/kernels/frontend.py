@@ -43,9 +43,10 @@ class CepstralAnalysis:
 
 def rasta(frames: ArrayLike, pole: float = 0.98) -> Floats:
     """The filter (0.2 + 0.1 z^-1 - 0.1 z^-3 - 0.2 z^-4) / (1 - pole z^-1), started at steady state."""
-    out = checked(frames, "frames", (None, None)).copy()
+    frames = checked(frames, "frames", (None, None))
+    out = np.empty_like(frames)
     if out.size:
-        _kernels.rasta(out, pole)
+        _kernels.rasta(frames, pole, out)
     return out
 
 
@@ -63,9 +64,10 @@ def deltas(frames: ArrayLike, order: int, keep: ArrayLike | None = None) -> Floa
 
 def standardise(frames: ArrayLike, scale: bool = True) -> Floats:
     """Zero mean and, with `scale`, unit variance in each dimension."""
-    out = checked(frames, "frames", (None, None)).copy()
+    frames = checked(frames, "frames", (None, None))
+    out = np.empty_like(frames)
     if out.size:
-        _kernels.standardise(out, scale)
+        _kernels.standardise(frames, scale, out)
     return out
 
 
