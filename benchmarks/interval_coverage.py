@@ -3,19 +3,26 @@
 Each experiment draws new synthetic speakers. A score is
     target:      separation + own[speaker] + noise
     non-target:  as_model[model's speaker] + as_test[test's speaker] + pair[both] + noise
-and all terms are normal, so the true EER is known exactly. Two systems share half of every term's variance.
+and all terms are normal, so each metric's true value is known exactly. Two systems share half of every term's variance.
 """
 
 import argparse
 from dataclasses import dataclass
-from statistics import NormalDist
 
 import numpy as np
+from scipy.stats import norm
 
 from evalkit.analysis import evaluate_scores
 
 SEPARATION = 3.8
 SHARED = 0.5
+LLR_SLOPE = 2.6  # about the calibration of the first world
+METRICS = ["eer", "min_dcf", "cllr"]
+STANDARD_ERRORS = 3
+
+
+def as_llrs(scores: np.ndarray) -> np.ndarray:
+    return LLR_SLOPE * (scores - SEPARATION / 2)
 
 
 @dataclass(frozen=True)
@@ -31,13 +38,19 @@ class World:
     outliers: float = 0
     """The share of speakers whose target scores are lower by 3."""
 
-    def true_eer(self, separation: float = SEPARATION) -> float:
-        target = NormalDist(separation, np.hypot(1, self.own))
-        nontarget = NormalDist(0, np.sqrt(1 + 2 * self.side**2 + self.pair**2))
-        thresholds = np.linspace(0, separation, 4001)
-        miss = np.array([(1 - self.outliers) * target.cdf(t) + self.outliers * target.cdf(t + 3) for t in thresholds])
-        false_alarm = np.array([1 - nontarget.cdf(t) for t in thresholds])
-        return float(np.interp(0, miss - false_alarm, miss))
+    def truth(self, handicap: float = 0) -> dict[str, float]:
+        """With every target score lower by `handicap`."""
+        scores, step = np.linspace(-12, 16, 14_001, retstep=True)
+        targets = norm([[SEPARATION - handicap], [SEPARATION - handicap - 3]], np.hypot(1, self.own))
+        shares = np.array([1 - self.outliers, self.outliers])
+        nontargets = norm(0, np.sqrt(1 + 2 * self.side**2 + self.pair**2))
+        miss, false_alarm, llrs = shares @ targets.cdf(scores), nontargets.sf(scores), as_llrs(scores)
+        nats = shares @ targets.pdf(scores) @ np.logaddexp(0, -llrs) + nontargets.pdf(scores) @ np.logaddexp(0, llrs)
+        return {
+            "eer": np.interp(0, miss - false_alarm, miss),
+            "min_dcf": np.min(0.1 * miss + 0.99 * false_alarm),
+            "cllr": nats * step / (2 * np.log(2)),
+        }
 
     def draw(self, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The trials' two speakers, and two equally good systems' scores as (2, trials)."""
@@ -66,52 +79,57 @@ WORLDS = {
 }
 
 
-def simulate(world: World, experiments: int, resamples: int = 1000, seed: int = 0) -> dict[str, float]:
-    def run(stage: int, handicap: float, **settings: int) -> list:
+def simulate(world: World, experiments: int, resamples: int = 1000, seed: int = 0) -> dict[str, dict[str, float]]:
+    """Each metric's figures."""
+
+    def run(stage: int, handicap: float, metrics: list[str], resamples: int) -> list:
         found = []
         for number in range(experiments):
             model, test, (first, second) = world.draw(np.random.default_rng([seed, stage, number]))
             labels = model == test
-            scores = {"first": first, "second": second - handicap * labels}
-            results = evaluate_scores(scores, labels, model, test, metrics=["eer"], seed=number, **settings)
+            llrs = {"first": as_llrs(first), "second": as_llrs(second - handicap * labels)}
+            settings = {"metrics": metrics, "resamples": resamples, "seed": number}
+            results = evaluate_scores(llrs, labels, model, test, llr=True, **settings)
             found.append(results.model_copy(update={"scored": ()}))
         return found
 
-    def gaps(found: list) -> np.ndarray:
-        return np.array([results.rows[1].metrics["eer"] - results.rows[0].metrics["eer"] for results in found])
+    def error_of_gap(found: list, metric: str) -> float:
+        return np.std([results.rows[1].metrics[metric] - results.rows[0].metrics[metric] for results in found])
 
-    truth, equal = world.true_eer(), run(0, 0, resamples=resamples)
+    equal, figures = run(0, 0, METRICS, resamples), {}
     rows = [row for results in equal for row in results.rows]
-    low, high = np.array([row.intervals["eer"] for row in rows]).T
-    spread = np.ptp(np.quantile([row.metrics["eer"] for row in rows], [0.025, 0.975]))
-
-    # Lower the second system's targets until its true EER is higher by five standard errors of the difference.
-    # That error grows with the gap, so it is simulated again at each step.
     handicaps = np.linspace(0, 3, 31)
-    losses = [world.true_eer(SEPARATION - handicap) - truth for handicap in handicaps]
-    handicap = float(np.interp(5 * gaps(equal).std(), losses, handicaps))
-    for _ in range(2):
-        handicap = float(np.interp(5 * gaps(run(1, handicap, resamples=0)).std(), losses, handicaps))
-    unequal = run(2, handicap, resamples=resamples)
-    return {
-        "true EER": truth,
-        "coverage": np.mean((low <= truth) & (truth <= high)),
-        "width / spread": np.mean(high - low) / spread,
-        "false alarms": np.mean([results.comparisons[0].significant for results in equal]),
-        "power": np.mean([results.comparisons[0].significant for results in unequal]),
-    }
+    truths = [world.truth(handicap) for handicap in handicaps]
+    for place, metric in enumerate(METRICS):
+        low, high = np.array([row.intervals[metric] for row in rows]).T
+        spread = np.ptp(np.quantile([row.metrics[metric] for row in rows], [0.025, 0.975]))
+
+        # Lower the second system's targets until its true value is worse by some standard errors of the difference.
+        # That error grows with the gap, so it is simulated again at each step.
+        truth = truths[0][metric]
+        losses = np.maximum.accumulate([each[metric] - truth for each in truths])
+        handicap = np.interp(STANDARD_ERRORS * error_of_gap(equal, metric), losses, handicaps)
+        for _ in range(2):
+            error = error_of_gap(run(1, handicap, [metric], 0), metric)
+            handicap = np.interp(STANDARD_ERRORS * error, losses, handicaps)
+        figures[metric] = {
+            "coverage": np.mean((low <= truth) & (truth <= high)),
+            "width / spread": np.mean(high - low) / spread,
+            "false alarms": np.mean([results.comparisons[place].significant for results in equal]),
+            "power": np.mean([results.comparisons[0].significant for results in run(2, handicap, [metric], resamples)]),
+        }
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--experiments", type=int, default=1000, help="per row of the table")
     experiments = parser.parse_args().experiments
-    for number, (name, world) in enumerate(WORLDS.items()):
-        figures = simulate(world, experiments)
-        if not number:
-            print("| Speakers | " + " | ".join(figures) + " |\n|---" + "|---" * len(figures) + "|")
-        cells = [f"{value:.2f}" if "/" in label else f"{value:.1%}" for label, value in figures.items()]
-        print(f"| {name} | " + " | ".join(cells) + " |", flush=True)
+    print("| Speakers | Metric | Coverage | Width / spread | False alarms | Power |\n|---|---|--:|--:|--:|--:|")
+    for name, world in WORLDS.items():
+        for metric, figures in simulate(world, experiments).items():
+            cells = [f"{value:.2f}" if "/" in label else f"{value:.1%}" for label, value in figures.items()]
+            print(f"| {name} | `{metric}` | " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,10 @@ class InputError(Exception):
     """The user's input is wrong. The message names the file, line or recording, the cause, and what to do."""
 
 
+class MissingExtra(InputError):
+    """The fault of no recording, so it is said once."""
+
+
 class PluginError(Exception):
     """A component broke its contract. The message names it, and the recording where there is one."""
 
@@ -46,6 +50,6 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(
+        raise MissingExtra(
             f"{purpose} needs the '{extra}' extra ({error}). In evalkit's folder, run: pip install \".[{extra}]\""
         ) from error

@@ -1,5 +1,6 @@
 """Writing a set of files into a user's folder without replacing anything."""
 
+import glob
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,7 +22,17 @@ def write_new(folder: Path, files: Mapping[str, bytes]) -> None:
         )
     for path, content in paths.items():
         if path not in present:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial = path.with_name(f".{path.name}.{os.getpid()}.partial")  # half a file would look like a user's
-            partial.write_bytes(content)
-            partial.replace(path)
+            write_whole(path, content)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Half a file would look like a user's. What a killed writer left is removed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for left in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        left.unlink(missing_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -16,6 +16,7 @@ from evalkit.engine.runner import carry_out
 from evalkit.errors import InputError
 from evalkit.protocol import load_protocol
 from evalkit.system import SystemFile, SystemSource
+from evalkit.text import readable
 
 
 def run(
@@ -103,9 +104,9 @@ def provenance(plan: Plan) -> dict[str, Any]:
     return {
         "protocol": protocol.name,
         "description": protocol.description,
-        "protocol file": str(protocol.path),
+        "protocol file": readable(protocol.path),
         "seeds": sorted({variant.seed for variant in plan.variants}),
-        "plugins": sorted(origins),
+        "plugins": sorted(map(readable, origins)),
         "kernels": kernels.instruction_set(),
         "versions": {"python": platform.python_version(), **versions()},
     }

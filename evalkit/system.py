@@ -13,6 +13,7 @@ from evalkit.components import AudioStage, Component, Fuser, Transform
 from evalkit.components.registry import describe, installed
 from evalkit.errors import InputError, suggest
 from evalkit.options import Options, read_toml
+from evalkit.text import readable
 
 Spec = str | dict[str, Any]
 SystemSource = str | Path | Mapping[str, Any]
@@ -60,6 +61,8 @@ class Settings:
 
     values: Mapping[str, Any] = field(default_factory=dict)
     offered: set[str] = field(default_factory=set)
+    tags: set[tuple[str, str]] = field(default_factory=set)
+    """Each `when` section that was met, after its file."""
 
     def under(self, prefixes: Collection[str], options: Collection[str]) -> dict[str, Any]:
         keys = {f"{prefix}.{option}".removeprefix("."): option for prefix in prefixes for option in options}
@@ -92,7 +95,7 @@ class SystemFile:
         beside = folder is not None and (folder / source).is_file()
         path = folder / source if folder and beside else installed().find_file("system", source)
         table = read_toml(path)
-        return cls(str(table.get("name", path.stem)), table, str(path), path.resolve().parent)
+        return cls(str(table.get("name", readable(path.stem))), table, str(path), path.resolve().parent)
 
     def configure(self, tags: Collection[str] = (), settings: Settings | None = None) -> System:
         """The system for a condition with these tags."""
@@ -107,6 +110,7 @@ class SystemFile:
     def _table(self, tags: Collection[str], settings: Settings) -> _Table:
         table = dict(self.table)
         for tag, overrides in _Table.parse(table, self.where).when.items():
+            settings.tags.add((self.where, tag))
             changed = _changed(table, overrides)
             parsed = _Table.parse(changed, where := f"{self.where}: when.{tag}")
             for slot in overrides.keys() & _SLOTS.keys():  # also for tags that are not in use

@@ -1,6 +1,8 @@
 """Users' names as plain text in each output: never markup, a formula, a terminal command or a path."""
 
+import os
 import re
+import sys
 import unicodedata
 from collections.abc import Mapping
 from pathlib import PurePosixPath
@@ -48,6 +50,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
+def readable(path: str | os.PathLike[str]) -> str:
+    """A file's name as text, whatever the locale. Bytes that are not UTF-8 are spelled out."""
+    return os.fspath(path).encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def markdown(text: str) -> str:
     escaped = _MARKDOWN.sub(r"\\\g<0>", printable(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
@@ -78,7 +85,8 @@ class FileNames:
 
     def _claim(self, folder: PurePosixPath, name: str, suffix: str, owner: object) -> str:
         stem = _UNPRINTABLE.sub("_", name).encode()[:_NAME_BYTES].decode(errors="ignore")
-        stem = _NOT_IN_FILE_NAMES.sub("_", stem)
+        encoding = sys.getfilesystemencoding()
+        stem = _NOT_IN_FILE_NAMES.sub("_", stem.encode(encoding, "replace").decode(encoding))
         if not stem or _WINDOWS_DEVICE.match(stem):
             stem = "_" + stem
         candidate, copies = stem + suffix, 1

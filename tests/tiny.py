@@ -54,6 +54,15 @@ class Tiny:
         labelled = (f"{model} {test} {'target' if model == test[0] else 'nontarget'}" for model, test in trials)
         self.write("trials.tsv", ["model recording label", *labelled])
 
+    def with_six_speakers(self):
+        """Enough in the trials for intervals and for calibration. The background keeps a, b and c."""
+        sets = {speaker: "background" if speaker < "d" else "eval" for speaker in "abcdefxyz"}
+        self.write("recordings.tsv", ["id path speaker set", *(f"{r} {r}.wav {r[0]} {sets[r[0]]}" for r in voices())])
+        self.write("enroll.tsv", ["model recording", *(f"{model} {model}1" for model in "xyzdef")])
+        self.trials = [(model, f"{speaker}{take}") for model in "xyzdef" for speaker in "xyzdef" for take in (2, 3)]
+        self.write_trials(self.trials)
+        return self
+
     def write_audio(self, name, samples, rate=8000, subtype="PCM_16"):
         soundfile.write(self.folder / f"{name}.wav", samples, rate, subtype)
 

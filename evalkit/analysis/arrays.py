@@ -35,7 +35,7 @@ def evaluate_scores(
     `llr` says that the scores are natural-log likelihood ratios. `by` is {name: values} for a breakdown.
     """
     trials = from_arrays(labels, model_speakers, test_speakers, dict(by))
-    notes = checks.contradictions(trials)
+    notes = checks.of_outside_scores(trials)
     scored = []
     for name, values in (scores if isinstance(scores, Mapping) else {"scores": scores}).items():
         numbers = np.ascontiguousarray(values, np.float64)

@@ -1,7 +1,8 @@
 """Resamples speakers, and gives each resample's ROC without sorting again.
 
-Each resample draws S of the S speakers with replacement, and weights a trial by the product of the number of times
-that its two speakers were drawn. Systems on the same trials get the same draws, which makes their differences paired.
+Each resample draws speakers with replacement. A trial within one speaker weighs as often as that speaker was drawn, and
+any other by the product of its two speakers' counts. Systems on the same trials get the same draws, which makes their
+differences paired.
 """
 
 from functools import lru_cache
@@ -9,48 +10,63 @@ from functools import lru_cache
 import numpy as np
 
 from evalkit import _ranking
-from evalkit.analysis.speakers import Units
+from evalkit.analysis.intervals import Sample
 from evalkit.components import Array, Roc
 from evalkit.components.data import read_only
 from evalkit.components.roc import Loss
 from evalkit.trials import Trials
+from evalkit.trials.units import FEWEST_UNITS, Units
 
-FEWEST_UNITS = 5
-"""With fewer speakers in either class of trial, resampling them says nothing."""
 MOST_UNITS = 2048
 """More are drawn in this many random groups. That estimates the same variance, in bounded time and memory."""
+MOST_LEFT_OUT = 100
+"""More are left out in this many groups."""
 MOST_CORNERS = 1024
 """A longer ROC is thinned to about this many points for its resamples, most densely at its ends."""
 
 Selection = Array | slice
 
 
+class TooFewUnits(Exception):
+    """Resampling their trials instead would say nothing about other speakers."""
+
+
 class Bootstrap:
-    """The resamples of some trials of a list. Resample 0 is the trials as they are."""
+    """Weightings of some trials of a list: as they are, then the resamples, then without each unit in turn."""
 
     def __init__(self, trials: Trials, rows: Selection, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
         self.labels = np.ascontiguousarray(trials.labels[rows], np.bool_)
-        first, second = (unit[rows] for unit in units.in_trials(trials))
-        present = np.zeros((2, units.numbers.max() + 1), bool)  # (label, unit)
-        present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
-        used, fewest = np.any(present, axis=0), present.sum(1).min()
-        count, random = int(used.sum()), np.random.default_rng([*seed, 0])
-        if fewest >= FEWEST_UNITS:
-            self.what = units.describe(count, int(present[1].sum()))
+        self.resamples, random = resamples, np.random.default_rng([*seed, 0])
+        self.of_speakers = trials.has_ids and units.source in ("stated", "ids")
+        if trials.has_ids:
+            first, second = (unit[rows] for unit in units.in_trials(trials))
+            present = np.zeros((2, units.numbers.max() + 1), bool)  # (label, unit)
+            present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
+            used = np.any(present, axis=0)
+            self.count, self.fewest = int(used.sum()), int(present.sum(1).min())
+            self.what = units.describe(self.count)
             row_of = np.zeros(used.shape, np.uint16)
-            row_of[used] = _deal(count, random)
+            row_of[used] = _deal(self.count, random)
             self.first, self.second = row_of[first], row_of[second]
         else:
-            self.what = f"single trials ({'too few speakers' if trials.has_ids else 'speakers unknown'})"
-            count = len(self.labels)
-            self.first = _deal(count, random)
-            self.first[np.argsort(trials.codes()[rows], kind="stable")] = self.first.copy()
-            self.second = np.full(count, min(count, MOST_UNITS), np.uint16)
-        self.draws = _draw(min(count, MOST_UNITS), resamples, seed)
+            self.count, self.fewest = len(self.labels), int(np.bincount(self.labels, minlength=2).min())
+            self.what = "single trials (speakers unknown)"
+            self.first = np.empty(self.count, np.uint16)
+            self.first[np.argsort(self.labels, kind="stable")] = _deal(self.count, random)
+            self.second = self.first.copy()
+        if self.fewest < FEWEST_UNITS:
+            raise TooFewUnits
+        self.count = min(self.count, MOST_UNITS)
+        self.second[self.second == self.first] = self.count  # the row of ones
+        self.draws = _draw(self.count, resamples, seed)
         self.totals = self._weigh(self.labels.astype(np.uint16), 2)  # (label, resamples)
         # A resample that lacks a class has no ROC.
         self.usable = self.totals.min(0) > 0
         self.draws, self.totals = np.ascontiguousarray(self.draws[:, self.usable]), self.totals[:, self.usable]
+
+    def sample(self, values: Array) -> Sample:
+        """From a metric's value under each weighting but the first."""
+        return Sample(values[: self.resamples], values[self.resamples :], self.count, self.fewest)
 
     def _weigh(self, cells: Array, count: int) -> Array:
         return _ranking.weigh_cells(self.first, self.second, self.draws, cells, count)
@@ -122,12 +138,13 @@ def _deal(count: int, random: np.random.Generator) -> Array:
 
 @lru_cache(maxsize=4)
 def _draw(units: int, resamples: int, seed: tuple[int, ...]) -> Array:
-    """(units + 1, 1 + resamples): how often each unit is drawn. The last row and the first column are ones."""
+    """(units + 1, weightings): how often each unit counts. The last row is ones."""
     picks = np.random.default_rng([*seed, 1]).integers(units, size=(resamples, units))
     picks += units * np.arange(resamples)[:, None]
-    draws = np.ones((units + 1, 1 + resamples), np.uint8)
-    draws[:-1, 1:] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).T
-    return draws
+    drawn = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape).T
+    groups = min(units, MOST_LEFT_OUT)
+    kept = np.arange(units)[:, None] % groups != np.arange(groups)
+    return np.pad(np.hstack([drawn, kept]).astype(np.uint8), ((0, 1), (1, 0)), constant_values=1)
 
 
 def _thin(roc: Roc) -> Array:

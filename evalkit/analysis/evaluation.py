@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 from evalkit import limits
-from evalkit.analysis.bootstrap import Bootstrap, Selection
+from evalkit.analysis.bootstrap import Bootstrap, Selection, TooFewUnits
+from evalkit.analysis.intervals import interval
 from evalkit.analysis.measuring import Chosen, Measured, Subset, choose_metrics, measure
 from evalkit.analysis.paired import Estimate, compare, pair_up
-from evalkit.analysis.results import CONFIDENCE, Results, Row
+from evalkit.analysis.results import Results, Row
 from evalkit.analysis.scored import Scored
-from evalkit.analysis.speakers import Units, find_units
 from evalkit.cost import Cost
 from evalkit.errors import InputError, first_few, suggest
+from evalkit.text import settings
 from evalkit.trials import Trials, checks
+from evalkit.trials.units import FEWEST_UNITS, Units, find_units
 from evalkit.version import __version__
 
 FEWEST_RESAMPLES = 100
@@ -65,7 +67,10 @@ def evaluate(
     chosen = choose_metrics(metrics)
     if not any(one.llrs is not None for one in scored):
         if wanted := [info.name for info, _ in chosen if info.needs_llrs and info.name in metrics]:
-            log.warning("%s needs calibrated LLRs, and these scores are not marked as such.", first_few(wanted))
+            raise InputError(
+                f"{first_few(wanted)} needs calibrated LLRs, and there are none. If score files hold LLRs, add --llr. "
+                f"A run calibrates a condition that has `calibrate_on`, or at least {FEWEST_UNITS} speakers."
+            )
         chosen = [(info, metric) for info, metric in chosen if not info.needs_llrs]
 
     places: dict[str, list[Scored]] = {}
@@ -75,10 +80,12 @@ def evaluate(
                 checks.require_scores(one.trials, values, one.system)
         places.setdefault(repr((one.system, one.condition, sorted(one.sweep.items()))), []).append(one)
     estimates: dict[str, list[Estimate]] = {place: [] for place in places}
+    too_few = []
     for trials, subset in _subsets([one.trials.judged for one in scored], by, resamples, seed):
         for place, repeats in places.items():
             if repeats[0].trials.judged is trials:
                 estimates[place].append(_estimate(repeats, subset, chosen, cost))
+                too_few += [estimates[place][-1].row] if subset.too_few else []
 
     ordered = [estimate for found in estimates.values() for estimate in found]
     pairs = pair_up(ordered, baseline or scored[0].system)
@@ -88,6 +95,8 @@ def evaluate(
         for one, base in pairs
         if one.row.trials != base.row.trials
     ]
+    notes += _unit_notes([estimate.row for estimate in ordered], too_few)
+    notes += [note for one in scored for note in checks.sides_taken(one.trials, by)]
     if whole := dict.fromkeys(f"{one.system} on {one.condition}" for one in scored if one.trials.lacking(by)):
         notes.append(f"Not broken down by {' and '.join(by)}, which their trials lack: {first_few(whole)}.")
     return Results(
@@ -103,23 +112,35 @@ def evaluate(
     )
 
 
+def _unit_notes(rows: Sequence[Row], too_few: Sequence[Row]) -> Iterator[str]:
+    names = (f"{row.condition} {settings(row.group)}".strip() for row in too_few if row.targets and row.nontargets)
+    if places := dict.fromkeys(names):
+        yield (
+            f"No intervals or tests for {first_few(places)}: they need {FEWEST_UNITS} speakers in each class of trial."
+        )
+    if any(row.resampled and not row.of_speakers for row in rows):
+        yield "The speakers are unknown, so intervals and p-values may be too small for new ones. Give the speakers."
+
+
 def _subsets(lists: Sequence[Trials], by: Sequence[str], resamples: int, seed: int) -> Iterator[tuple[Trials, Subset]]:
     """Each list whole, and in its groups."""
     distinct = list({id(trials): trials for trials in lists}.values())
     units: dict[str, Units] = {}
     # Of several copies of one list, the one that knows the speakers speaks for all.
     for trials in sorted(distinct, key=lambda trials: "speaker" not in trials.tests.columns) if resamples else ():
-        if trials.digest not in units:
+        if len(trials) and trials.digest not in units:
             units[trials.digest] = find_units(trials)
     for number, trials in enumerate(distinct):
         # Nothing shows that two lists without ids hold the same trials, so their draws are independent.
         stream = (seed, 0 if trials.has_ids else number)
+        drawn = resamples and len(trials)
         whole: tuple[dict[str, str], Selection] = ({}, slice(None))
         for group, rows in [whole, *trials.groups(() if trials.lacking(by) else by)]:
-            labels = trials.labels[rows]
-            enough = resamples and 2 <= np.count_nonzero(labels) <= len(labels) - 2
-            bootstrap = Bootstrap(trials, rows, units[trials.digest], resamples, stream) if enough else None
-            yield trials, Subset(group, rows, bootstrap)
+            try:
+                bootstrap = Bootstrap(trials, rows, units[trials.digest], resamples, stream) if drawn else None
+                yield trials, Subset(group, rows, bootstrap)
+            except TooFewUnits:
+                yield trials, Subset(group, rows, None, too_few=True)
 
 
 def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: Cost) -> Estimate:
@@ -132,16 +153,13 @@ def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: C
     undefined = {name: reason for one in measured for name, reason in one.undefined.items()}
     values = {name: [one.values[name] for one in measured] for name in measured[0].values if name not in undefined}
     means = {name: float(np.mean(sample)) for name, sample in values.items()}
-    replicates = {
-        name: np.mean([one.replicates[name] for one in measured], 0)
-        for name in measured[0].replicates
-        if name in values
-    }
-    tail = (1 - CONFIDENCE) / 2
-    intervals = {}
-    for name, sample in replicates.items():
-        low, high = np.nanquantile(sample, [tail, 1 - tail])
-        intervals[name] = (min(low, means[name]), max(high, means[name]))
+    samples, intervals = {}, {}
+    for info, metric in chosen:
+        if subset.bootstrap and info.name in values and info.shown:
+            sample = subset.bootstrap.sample(np.mean([one.replicates[info.name] for one in measured], 0))
+            samples[info.name] = sample
+            if ends := interval(means[info.name], sample, metric.bounds(cost)):
+                intervals[info.name] = ends
     repeated = values if len(repeats) > 1 else {}
     labels = first.trials.judged.labels[subset.rows]
     row = Row(
@@ -153,20 +171,20 @@ def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: C
         nontargets=int(np.count_nonzero(~labels)),
         metrics={**means, **dict.fromkeys(undefined)},
         undefined=undefined,
+        failed=sorted({name for one in measured for name in one.failed}),
         intervals=intervals,
         resampled=subset.bootstrap.what if subset.bootstrap else "",
+        of_speakers=bool(subset.bootstrap and subset.bootstrap.of_speakers),
         seeds=[one.seed for one in repeats if one.seed is not None],
         repeats=repeated,
         spread={name: float(np.std(sample, ddof=1)) for name, sample in repeated.items()},
         trials=first.trials.digest,
-        **({} if subset.group else _details(repeats, measured, intervals)),
+        **({} if subset.group else _details(repeats, measured)),
     )
-    return Estimate(row, replicates)
+    return Estimate(row, samples)
 
 
-def _details(
-    repeats: Sequence[Scored], measured: Sequence[Measured], intervals: Mapping[str, tuple[float, float]]
-) -> dict[str, Any]:
+def _details(repeats: Sequence[Scored], measured: Sequence[Measured]) -> dict[str, Any]:
     """What only a condition's overall row carries."""
     first = repeats[0]
     notes = [note for one in repeats for note in one.notes]
@@ -176,8 +194,6 @@ def _details(
             "They were taken as they are. If they are distances, negate them."
         )
         log.warning("%s", notes[-1])
-    if any(np.isclose(*ends, rtol=1e-9, atol=0) for ends in intervals.values()):
-        notes.append("An interval of no width means that no resample differed, not that the value is certain.")
     return {
         "calibration": first.calibration,
         "options": first.options,

@@ -49,14 +49,17 @@ class Subset:
     group: dict[str, str]
     rows: Selection
     bootstrap: Bootstrap | None
+    too_few: bool = False
+    """Whether that is why there is no bootstrap."""
 
 
 @dataclass
 class Measured:
     values: dict[str, float] = field(default_factory=dict)
     undefined: dict[str, str] = field(default_factory=dict)
+    failed: list[str] = field(default_factory=list)
     replicates: dict[str, Array] = field(default_factory=dict)
-    """Each shown metric's value in each resample; NaN in one that lacks a class."""
+    """Each shown metric's value under each of the bootstrap's weightings; NaN in one that lacks a class."""
     inverted: bool = False
 
 
@@ -88,6 +91,7 @@ def measure(scored: Scored, subset: Subset, chosen: Chosen, cost: Cost) -> Measu
             found.values[info.name] = value
         except Exception as error:  # one broken plugin must not lose a finished run's other figures
             found.undefined[info.name] = f"the metric '{info.name}' failed: {error!r}"
+            found.failed.append(info.name)
             log.warning("%s: %s", scored.system, found.undefined[info.name])
     return found
 

@@ -3,12 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 
-import numpy as np
-
+from evalkit.analysis.intervals import Sample, standard_error, t_quantile, t_tail
 from evalkit.analysis.results import CONFIDENCE, Comparison, Row
-from evalkit.components import Array
 
 ROUNDING = 1e-12
 """A relative difference that is never significant."""
@@ -17,8 +14,7 @@ ROUNDING = 1e-12
 @dataclass(frozen=True)
 class Estimate:
     row: Row
-    replicates: dict[str, Array]
-    """Each metric's value in each resample."""
+    samples: dict[str, Sample]
 
 
 def pair_up(estimates: Sequence[Estimate], baseline: str) -> list[tuple[Estimate, Estimate]]:
@@ -38,40 +34,49 @@ def pair_up(estimates: Sequence[Estimate], baseline: str) -> list[tuple[Estimate
 
 
 def compare(pairs: Sequence[tuple[Estimate, Estimate]]) -> list[Comparison]:
-    """z-tests on the resampled differences, Bonferroni-corrected for the number of pairs.
+    """t-tests on the resampled differences. Each metric has one family of overall rows, and one of `--by` groups.
 
     A p-value counted from the resamples could not fall below 2 / resamples, which a correction soon uses up.
     """
-    pairs = [(one, base) for one, base in pairs if one.replicates and base.replicates]
-    comparisons = []
-    for one, base in pairs:
-        reach = NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / (2 * len(pairs)))
-        for name in one.replicates:
-            value, base_value = one.row.metrics[name], base.row.metrics.get(name)
-            if value is None or base_value is None:
-                continue
-            difference = value - base_value
-            error = max(_standard_error(one, base, name), ROUNDING * max(abs(value), abs(base_value)))
-            p_value = math.erfc(abs(difference) / error / math.sqrt(2)) if error else 1
-            comparisons.append(
-                Comparison(
-                    system=one.row.system,
-                    baseline=base.row.system,
-                    condition=one.row.condition,
-                    sweep=base.row.sweep | one.row.sweep,
-                    group=one.row.group,
-                    metric=name,
-                    difference=difference,
-                    interval=(difference - reach * error, difference + reach * error),
-                    p_value=min(1, p_value * len(pairs)),
-                    family=len(pairs),
-                )
-            )
-    return comparisons
+    tests = [_Test(one, base, name) for one, base in pairs for name in one.samples if name in base.samples]
+    families: dict[tuple[str, bool], list[_Test]] = {}
+    for test in tests:
+        families.setdefault((test.metric, bool(test.one.row.group)), []).append(test)
+    found = {}
+    for family in families.values():
+        corrected = 0.0
+        for rank, test in enumerate(sorted(family, key=lambda test: test.p_value)):
+            corrected = max(corrected, (len(family) - rank) * test.p_value)  # Holm
+            found[test] = test.comparison(corrected / test.p_value, len(family))
+    return [found[test] for test in tests]
 
 
-def _standard_error(one: Estimate, base: Estimate, name: str) -> float:
-    """Over the speakers and, with repeats, over the seeds too."""
-    variance = np.nanvar(one.replicates[name] - base.replicates[name], ddof=1)
-    seeds = sum(row.spread[name] ** 2 / len(row.repeats[name]) for row in (one.row, base.row) if name in row.spread)
-    return math.sqrt(variance + seeds)
+class _Test:
+    def __init__(self, one: Estimate, base: Estimate, metric: str) -> None:
+        self.one, self.base, self.metric = one, base, metric
+        value, base_value = (each.row.metrics[metric] or 0 for each in (one, base))
+        ours, theirs = one.samples[metric], base.samples[metric]
+        over_speakers = standard_error(ours.resampled - theirs.resampled, ours.units) ** 2
+        repeated = [row for row in (one.row, base.row) if metric in row.spread]
+        over_seeds = sum(row.spread[metric] ** 2 / len(row.repeats[metric]) for row in repeated)
+        self.difference, self.degrees = value - base_value, ours.units - 1
+        self.error = max(math.sqrt(over_speakers + over_seeds), ROUNDING * max(abs(value), abs(base_value)))
+        self.p_value = max(t_tail(self.difference / self.error, self.degrees), 1e-300) if self.error else 1.0
+
+    def comparison(self, correction: float, family: int) -> Comparison:
+        """The interval takes the same correction, so that it leaves out 0 exactly when the test is significant."""
+        row, base = self.one.row, self.base.row
+        reach = t_quantile((1 - CONFIDENCE) / correction, self.degrees) * self.error
+        return Comparison(
+            system=row.system,
+            baseline=base.system,
+            condition=row.condition,
+            sweep=base.sweep | row.sweep,
+            group=row.group,
+            metric=self.metric,
+            difference=self.difference,
+            interval=(self.difference - reach, self.difference + reach),
+            p_value=min(1, correction * self.p_value),
+            family=family,
+            correction="Holm",
+        )

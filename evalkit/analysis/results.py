@@ -50,9 +50,13 @@ class _Figures(Place):
     """Rates are fractions. With repeats, the mean over seeds. A metric that needs LLRs is absent without them."""
     undefined: dict[str, str] = {}
     """Why each metric that is None is so."""
+    failed: list[str] = []
+    """Those of them that raised an error."""
     intervals: dict[str, tuple[float, float]] = {}
     resampled: str = ""
     """What the bootstrap drew, such as '40 speakers'."""
+    of_speakers: bool = False
+    """Whether those are known to be speakers."""
     seeds: list[int] = []
     repeats: dict[str, list[float]] = {}
     """Each metric's value at each seed, where there are several."""
@@ -75,8 +79,10 @@ class Comparison(Place):
     difference: float
     interval: tuple[float, float]
     p_value: float
-    """Two-sided. It and the interval are Bonferroni-corrected for `family` comparisons."""
+    """Two-sided. It and the interval are corrected for `family` comparisons."""
     family: int = 1
+    correction: str = "Bonferroni"
+    """The default is that of results which name none."""
 
     @property
     def significant(self) -> bool:

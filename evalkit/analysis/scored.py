@@ -38,7 +38,10 @@ class Place(Record):
 
 class Account(Place):
     calibration: dict[str, Any] | None = None
-    """{"fitted_on": condition, "on_itself": bool, "parts": [names], and the fuser's weights}"""
+    """{"fitted_on": condition, "parts": [names], the fuser's weights, and any "cross_validated": over what}
+
+    Version 0.1.0 could fit weights on the trials that it judged, and then set "on_itself".
+    """
     options: dict[str, Any] = {}
     """Every option of the system, as {"ubm": {"use": ..., ...}, ...}."""
     decided: list[Decision] = []

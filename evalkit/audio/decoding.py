@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+import xxhash
 
 from evalkit.audio.headers import BadAudio
 from evalkit.audio.source import Source
 from evalkit.audio.streams import Block, Samples, Stream, open_stream, to_samples
 from evalkit.errors import InputError
 
+FINGERPRINT_SAMPLES = 2048
 END_SLACK_SECONDS = 0.5
 """Lists round their times, so a segment may end this long after its file does. Kaldi allows the same."""
 
@@ -21,6 +23,11 @@ class Audio:
     samples: Samples
     """Mono, contiguous, in [-1, 1]."""
     sample_rate: int
+
+    def fingerprint(self) -> int:
+        """Equal for a copy in any lossless format. A few thousand samples are enough to tell sounds apart."""
+        step = 1 + len(self.samples) // FINGERPRINT_SAMPLES
+        return xxhash.xxh3_64_intdigest(self.samples[::step].tobytes(), seed=len(self.samples))
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,6 +112,6 @@ def _mono(block: Block, coding: str, source: Source) -> Samples:
     if source.channel is None:
         raise BadAudio(
             f"its {block.shape[1]} channels differ, and may hold different speakers. "
-            "Say which one to use with `channel` (a, b...), or 'mix' for their mean"
+            "Say which one to use with `channel` (a, b...), or 'mix' for their mean. A 1 alone could be a or b"
         )
     return sum(others, first) / np.float32(block.shape[1])

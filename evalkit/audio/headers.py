@@ -22,7 +22,11 @@ _WAV_CODINGS = {(1, 16): "pcm16", (6, 8): "alaw", (7, 8): "ulaw"}  # by format t
 _WAV_PADDED_TAGS = (0x02, 0x11, 0x31)  # ADPCM and GSM fill up their last block
 _WAV_EXTENSIBLE = 0xFFFE
 _WAV_CHUNKS = 1_000
-_OGG_PAGE_BYTES = 65_307
+_WAV_MP3 = 0x55
+_PADDING_BYTES = 1024  # some writers fill up a block
+_SIGNATURE = re.compile(
+    rb"fLaC|\.snd|OggS|FORM|RF64|RIFX|riff|caff|ID3[\2-\4]|#!AMR|\x1aE\xdf\xa3|0&\xb2u|(?s:....)ftyp"
+)
 
 
 class BadAudio(Exception):
@@ -35,7 +39,7 @@ class Header(NamedTuple):
     length: int | None
     """Samples per channel; None leaves that to the decoder."""
     coding: str
-    """One of PLAIN_CODINGS, "shorten", or "other"."""
+    """One of PLAIN_CODINGS, "shorten", "mp3", "other", or libsndfile's subtype and byte order."""
     offset: int
     """Where the samples start."""
 
@@ -58,31 +62,23 @@ def cut_short(declared: int, present: int, unit: str) -> BadAudio:
     return BadAudio(f"cut short: the header declares {declared:,} {unit}, and {present:,} are there. Copy it again")
 
 
+def more_than_stated() -> BadAudio:
+    return BadAudio("it goes on past the end that its header states, as joined files do. Join them with an audio tool")
+
+
 def read_header(file: BinaryIO, size: int, raw: str | None) -> Header | None:
     """None for a format that is left to the libraries. A file's own header wins over `raw`."""
     magic = file.read(16)
     if magic.startswith(b"NIST_1A"):
         header = _sphere(file, magic, size)
     elif magic.startswith(b"RIFF") and magic[8:12] == b"WAVE":
-        header = _wav(file, int.from_bytes(magic[4:8], "little") + 8, size)
-    elif magic.startswith(b"OggS"):
-        _check_last_ogg_page(file, size)
-        return None
-    elif raw is not None and not magic.startswith((b"fLaC", b".snd")):
+        header = _wav(file, size)
+    elif raw is not None and not _SIGNATURE.match(magic):
         header = _raw(raw, size)
     else:
         return None
     check_size(header.sample_rate, header.channels, header.length or 0)
     return header
-
-
-def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
-    """A page has 27 bytes of header, the last of which counts its segments, then their sizes, then the segments."""
-    file.seek(max(0, size - _OGG_PAGE_BYTES))
-    tail = file.read()
-    page = tail[tail.rfind(b"OggS") :]
-    if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
-        raise BadAudio("cut short: its last Ogg page is not whole. Copy it again")
 
 
 def _raw(declaration: str, size: int) -> Header:
@@ -112,8 +108,9 @@ def _sphere(file: BinaryIO, magic: bytes, size: int) -> Header:
             raise BadAudio(f"damaged SPHERE header: {name} is missing or not a whole number")
         return int(whole[1])
 
-    rate, channels, length = number("sample_rate"), number("channel_count", "1"), number("sample_count")
-    coding, _, compression = fields.get("sample_coding", "pcm").partition(",")
+    rate, channels, length = number("sample_rate"), number("channel_count", "1"), number("sample_count", "0")
+    unstated = "ulaw" if fields.get("sample_n_bytes") == "1" else "pcm"  # as in the oldest telephone corpora
+    coding, _, compression = fields.get("sample_coding", unstated).partition(",")
     coding = _SPELLINGS.get(coding, coding)
     order = fields.get("sample_byte_format", "")
     if compression.startswith("embedded-shorten"):
@@ -121,16 +118,23 @@ def _sphere(file: BinaryIO, magic: bytes, size: int) -> Header:
     if compression or coding not in ("pcm", "ulaw", "alaw") or "pack" in order:
         raise BadAudio(f"SPHERE coded as {fields.get('sample_coding', order)!r} is not supported. Convert it to WAV")
     width = number("sample_n_bytes") if coding == "pcm" else 1
-    if coding == "pcm" and width == 2:
-        if order not in ("01", "10"):
-            raise BadAudio("damaged SPHERE header: sample_byte_format is neither 01 nor 10")
-        coding = "pcm16" if order == "01" else "pcm16-be"
+    if coding == "pcm":
+        rising, falling = "0123".startswith(order), "3210".endswith(order)
+        if not 1 <= width <= 4 or (width > 1 and (len(order) < 2 or not (rising or falling))):
+            raise BadAudio("damaged SPHERE header: sample_n_bytes and sample_byte_format give no known order of bytes")
+        subtype = "PCM_S8" if width == 1 else f"PCM_{8 * width}"
+        coding = ("pcm16" if rising else "pcm16-be") if width == 2 else f"{subtype} {'LITTLE' if rising else 'BIG'}"
     if (declared := length * channels * width) > size - offset:
         raise cut_short(declared, size - offset, "bytes of samples")
-    return Header(rate, channels, length, coding if coding in PLAIN_CODINGS else "other", offset)
+    if not length or size - offset - declared > _PADDING_BYTES:
+        file.seek(offset + declared)
+        if length and b"NIST_1A" in file.read(_PADDING_BYTES):
+            raise more_than_stated()
+        length = (size - offset) // (max(channels, 1) * width)
+    return Header(rate, channels, length, coding, offset)
 
 
-def _wav(file: BinaryIO, riff_size: int, size: int) -> Header:
+def _wav(file: BinaryIO, size: int) -> Header:
     chunks: dict[bytes, bytes] = {}
     offset = 12
     for _ in range(_WAV_CHUNKS):
@@ -151,13 +155,14 @@ def _wav(file: BinaryIO, riff_size: int, size: int) -> Header:
     tag, channels, rate, _, _, bits = struct.unpack_from("<HHIIHH", layout)
     if tag == _WAV_EXTENSIBLE:
         tag = int.from_bytes(layout[24:26], "little")
-    coding = _WAV_CODINGS.get((tag, bits), "other")
+    coding = _WAV_CODINGS.get((tag, bits), "mp3" if tag == _WAV_MP3 else "other")
 
     # A program that writes to a pipe cannot go back to fill in the size, and leaves 0, or about 2 or 4 GiB.
-    unfinished = declared == 0 and riff_size != size and size > offset
+    # A recorder that crashes leaves the size that it wrote last.
+    unfinished = _samples_follow(file, offset + declared + declared % 2, size, any_will_do=not declared)
     streamed = unfinished or declared == 0xFFFFFFFF or 0x7FFF0000 <= declared <= 0x80000000
     if unfinished and coding == "other":
-        raise BadAudio("its WAV header was never finished, and declares no samples. Save the file again")
+        raise BadAudio("its WAV header was never finished, and declares too few samples. Save the file again")
     if declared > size - offset and not streamed:
         raise cut_short(declared, size - offset, "bytes of samples")
     length = None
@@ -167,3 +172,15 @@ def _wav(file: BinaryIO, riff_size: int, size: int) -> Header:
     elif tag in _WAV_PADDED_TAGS and channels == 1 and not streamed:
         length = int.from_bytes(chunks.get(b"fact", b"")[:4], "little") or None
     return Header(rate, channels, length, coding, offset)
+
+
+def _samples_follow(file: BinaryIO, end: int, size: int, any_will_do: bool) -> bool:
+    """Whether what follows a WAV file's stated samples is more of them, and not padding, a chunk or a tag."""
+    if size - end <= (0 if any_will_do else _PADDING_BYTES):
+        return False
+    file.seek(end)
+    after = file.read(8)
+    if after.startswith(b"RIFF"):
+        raise more_than_stated()
+    chunk = re.fullmatch(rb"[\w ]{4}", after[:4]) and int.from_bytes(after[4:], "little") <= size - end
+    return not (chunk or after.startswith((b"ID3", b"APETAGEX")))

@@ -7,7 +7,7 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any, BinaryIO, NamedTuple
 
@@ -15,16 +15,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit import _g711
-from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, read_header
+from evalkit.audio.ffmpeg import Container
+from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, more_than_stated, read_header
 from evalkit.audio.source import Source
-from evalkit.errors import import_extra
 
 Samples = NDArray[np.float32]
 Block = NDArray[Any]  # (samples, channels), in the stream's coding
 
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's mark
-_MP3_LENGTH_TAG = re.compile(rb"\0{8}(Xing|Info)\0{3}")
-_MP3_TAIL_BYTES = 2048  # a last frame, and tags
+_FRAME_START = re.compile(rb"\xff[\xe2-\xfd]")  # of MP3 and AAC; samples with no header can also begin so
+_FLAC_TAIL_BYTES = 16_384  # tags
 _OVERSHOOT = 4
 """Lossy codecs and float files may pass full scale by this factor; more means that they use another scale."""
 
@@ -33,7 +33,7 @@ class Stream(NamedTuple):
     sample_rate: int
     channels: int
     length: int
-    """Samples per channel. Only an estimate in some lossy formats."""
+    """Samples per channel."""
     coding: str
     """What blocks hold: one of PLAIN_CODINGS, or "float"."""
     read_span: Callable[[int, int], Block] | None = None
@@ -70,12 +70,22 @@ def open_stream(source: Source, closing: ExitStack) -> Stream:
     size = os.fstat(file.fileno()).st_size
     if size == 0:
         raise BadAudio("it gave no audio" if source.command else "the file is empty")
+    if source.raw and _FRAME_START.match(os.pread(file.fileno(), 2, 0)):
+        with suppress(BadAudio):
+            return _ffmpeg(file, size, closing)
+        file.seek(0)
     header = read_header(file, size, source.raw)
+    if header is None and os.pread(file.fileno(), 4, 0) != b"fLaC":
+        return _ffmpeg(file, size, closing)
     if header is None or header.coding == "other":
         return _libsndfile(file, size, header, closing)
+    if header.coding == "mp3":
+        return _ffmpeg(file, size, closing)
     rate, channels, length = header.sample_rate, header.channels, header.length or 0
     if header.coding == "shorten":
         return Stream(rate, channels, length, "pcm16", read_all=partial(_unshorten, file, header))
+    if header.coding not in PLAIN_CODINGS:
+        return Stream(rate, channels, length, "float", read_all=partial(_read_wide, file, header))
     return Stream(rate, channels, length, header.coding, partial(_read_plain, file, header))
 
 
@@ -107,6 +117,17 @@ def _read_plain(file: BinaryIO, header: Header, start: int, stop: int) -> Block:
     return block
 
 
+def _read_wide(file: BinaryIO, header: Header) -> Block:
+    """SPHERE's rarer widths, most of whose headers libsndfile refuses."""
+    import soundfile
+
+    file.seek(header.offset)
+    subtype, endian = header.coding.split()
+    layout = {"samplerate": header.sample_rate, "channels": header.channels, "subtype": subtype, "endian": endian}
+    samples, _ = soundfile.read(io.BytesIO(file.read()), dtype="float32", always_2d=True, format="RAW", **layout)
+    return samples[: header.length]
+
+
 def _unshorten(file: BinaryIO, header: Header) -> Block:
     import desphere
 
@@ -119,33 +140,25 @@ def _unshorten(file: BinaryIO, header: Header) -> Block:
     assert plain is not None and plain.length is not None and header.length is not None
     if plain.length < header.length:
         raise cut_short(header.length, plain.length, "samples")
-    return _read_plain(decoded, plain, 0, header.length)
+    return _read_plain(decoded, plain, 0, plain.length)
 
 
 def _libsndfile(file: BinaryIO, size: int, header: Header | None, closing: ExitStack) -> Stream:
+    """WAV's other codings, and FLAC: it seeks in them exactly."""
     import soundfile
 
-    file.seek(0)
-    opening = file.read(4096)
-    if opening[4:8] == b"ftyp":
-        return _ffmpeg(file, closing)
     file.seek(0)
     try:
         # A descriptor, since soundfile would go by a name's extension; its own, since a failure closes it.
         sound = closing.enter_context(soundfile.SoundFile(os.dup(file.fileno())))
     except soundfile.LibsndfileError as error:
-        raise BadAudio(
-            f"not audio that can be read ({error.error_string.rstrip('.')}). WAV, FLAC, Ogg, MP3, SPHERE and m4a are; "
-            'for samples with no header, declare the coding, as in raw = "alaw:8000"'
-        ) from None
-    if sound.frames == _UNKNOWN_LENGTH:
-        raise BadAudio("it does not state its length: it is cut short, or was written to a pipe. Save it again")
+        raise BadAudio(f"damaged or cut short ({error.error_string.rstrip('.')}). Copy it again") from None
+    if sound.frames == _UNKNOWN_LENGTH:  # written to a pipe
+        return _ffmpeg(file, size, closing)
     length = sound.frames if header is None or header.length is None else header.length
     if length > sound.frames:
         raise cut_short(length, sound.frames, "samples")
     check_size(sound.samplerate, sound.channels, length)
-    # Without a Xing or Info tag, an MP3's length is a guess from its first frame's bit rate.
-    estimated = sound.format == "MP3" and not _MP3_LENGTH_TAG.search(opening)
     seeks = sound.subtype.startswith(("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW"))
 
     def read(start: int, stop: int) -> Block:
@@ -155,43 +168,18 @@ def _libsndfile(file: BinaryIO, size: int, header: Header | None, closing: ExitS
             block = sound.read(stop - start, "float32", always_2d=True)
         except soundfile.LibsndfileError as error:
             raise BadAudio(f"damaged or cut short ({error.error_string.rstrip('.')}). Copy it again") from None
-        if len(block) < stop - start and not estimated:
+        if len(block) < stop - start:
             raise cut_short(length, start + len(block), "samples")
-        # libsndfile stops at its guess, so see how far it got: its descriptor shares this file's position.
-        if estimated and file.tell() < size - _MP3_TAIL_BYTES:
-            raise BadAudio("this MP3 has a variable bit rate and does not state its length. Convert it to WAV or FLAC")
+        # Its descriptor shares this file's position, which shows how far it got.
+        if header is None and stop == length and file.tell() < size - _FLAC_TAIL_BYTES:
+            raise more_than_stated()
         return block
 
     stream = Stream(sound.samplerate, sound.channels, length, "float")
     return stream._replace(read_span=read) if seeks else stream._replace(read_all=partial(read, 0, length))
 
 
-def _ffmpeg(file: BinaryIO, closing: ExitStack) -> Stream:
-    av = import_extra("av", "av", "Reading m4a audio")
-    file.seek(0)
-    try:
-        # The format is named so that FFmpeg cannot take the file for a playlist and open what that lists.
-        container = closing.enter_context(av.open(file, "r", format="mp4"))
-    except (av.FFmpegError, UnicodeDecodeError) as error:
-        raise BadAudio(f"damaged or cut short ({error}). Copy it again") from None
-    if not container.streams.audio or container.streams.audio[0].codec_context is None:
-        raise BadAudio("it has no audio track that can be decoded")
-    track = container.streams.audio[0]
-    rate, channels = track.rate, track.layout.nb_channels
-    length = round((track.duration * track.time_base if track.duration else (container.duration or 0) / 1e6) * rate)
-    check_size(rate, channels, length)
-
-    def read_all() -> Block:
-        to_float = av.AudioResampler("fltp", track.layout, rate)
-        pieces, count = [np.empty((channels, 0), np.float32)], 0
-        try:
-            for frame in container.decode(track):
-                check_size(rate, channels, count := count + frame.samples)
-                pieces += [piece.to_ndarray() for piece in to_float.resample(frame)]
-        except (av.FFmpegError, ValueError) as error:
-            raise BadAudio(f"damaged or cut short ({error}). Copy it again") from None
-        if count < length - rate // 4:  # the stated length may include the encoder's delay
-            raise cut_short(length, count, "samples")
-        return np.concatenate(pieces, axis=1).T
-
-    return Stream(rate, channels, length, "float", read_all=read_all)
+def _ffmpeg(file: BinaryIO, size: int, closing: ExitStack) -> Stream:
+    container = Container(file, size, closing)
+    stream = Stream(container.sample_rate, container.channels, container.stated_length, "float", None, container.read)
+    return stream if container.states_all else stream.loaded()

@@ -33,11 +33,11 @@ class Calibration:
         with calling(self.fuser):
             return per_trial(self.fuser.apply(ReadOnlyArrays(self.state), evidence), len(trials), "LLRs")
 
-    def describe(self, names: Sequence[str], condition: str) -> dict[str, Any]:
-        """As results hold it, for the condition that it was applied to."""
+    def describe(self, names: Sequence[str]) -> dict[str, Any]:
+        """As results hold it."""
         with calling(self.fuser):
             weights = self.fuser.describe(ReadOnlyArrays(self.state), tuple(names))
-        return {"fitted_on": self.fitted_on, "on_itself": condition == self.fitted_on, **weights, "parts": list(names)}
+        return {"fitted_on": self.fitted_on, **weights, "parts": list(names)}
 
 
 def _evidence(trials: Trials, parts: Sequence[Array]) -> Evidence:

@@ -12,7 +12,7 @@ import numpy as np
 
 from evalkit.components import Array, Arrays, Batch, Component
 from evalkit.components.parallel import lending
-from evalkit.errors import InputError, LostEntry, PluginError, first_few
+from evalkit.errors import InputError, LostEntry, MissingExtra, PluginError, first_few
 
 _locks: dict[type[Component], Any] = {}
 
@@ -32,7 +32,7 @@ def calling(component: Component, subject: str = "") -> Iterator[None]:
                 yield
         else:
             yield
-    except (LostEntry, CancelledError, MemoryError):
+    except (LostEntry, MissingExtra, CancelledError, MemoryError):
         raise
     except Exception as error:
         if getattr(error, "blamed", False):  # on an earlier stage, which this one read from
@@ -95,6 +95,12 @@ def checked_arrays(arrays: object, batch: Batch | None = None) -> Arrays:
             where = f" for {recordings_of(batch, rows)}" if batch is not None else ""
             raise PluginError(f"gave NaN or infinity in '{name}'{where}")
     return arrays
+
+
+def require_content(vectors: Array, batch: Batch) -> None:
+    """Extractors give zeros where they fail, and those would be scored as a voice."""
+    if vectors.shape[1] > 1 and len(rows := np.flatnonzero(~vectors.any(axis=1))):
+        raise PluginError(f"gave a vector of zeros for {recordings_of(batch, rows)}")
 
 
 def per_trial(values: Any, count: int, what: str) -> Array:

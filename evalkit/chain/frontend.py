@@ -45,13 +45,15 @@ class FrontEnd:
     """Applied at the recording's own rate."""
     copy: Alteration | None = None
     """Makes an augmented copy, at the front end's rate."""
+    crop: float | None = None
+    """Seconds to keep, after the stages, from a place that the samples decide."""
 
     @classmethod
     def of(cls, chain: Chain, use: str, rate: int, seed: int) -> Self:
         assert chain.features is not None
         stages = enumerate(chain.audio.get(use, ()))
         alterations = tuple(Alteration(stage, digest(describe(stage), place, seed)) for place, stage in stages)
-        return cls(chain.features.with_vad(chain.vad), rate, alterations)
+        return cls(chain.features.with_vad(chain.vad), rate, alterations, crop=chain.crops.get(use))
 
     def copies(self, chain: Chain, seed: int) -> list[Self]:
         """One for each of the augmenter's copies."""
@@ -105,6 +107,10 @@ class FrontEnd:
         if history not in signals:
             signals[history] = resample(samples, sound.sample_rate, rate)
         samples = signals[history]
+        if self.crop is not None:
+            length = round(self.crop * rate)
+            start = sound.fingerprint() % max(1, len(samples) - length)
+            return read_only(samples[start : start + length])
         if self.copy is not None:
             history += (self.copy.seed,)
             if history not in signals:

@@ -12,7 +12,7 @@ from evalkit.chain.handles import load_rows
 from evalkit.chain.scoring import Cohorts, score_block
 from evalkit.chain.stages import ENROLL, SLOTS, TEST, Chain
 from evalkit.chain.trained import TrainedChain
-from evalkit.components import Arrays, AudioStage, Batch, Frames, Transform
+from evalkit.components import UNKNOWN_SPEAKER, Arrays, AudioStage, Batch, Frames, Transform
 from evalkit.components.data import join_frames
 from evalkit.components.registry import describe, installed
 
@@ -108,7 +108,8 @@ def _reads_frames(trained: TrainedChain, tests: Batch) -> bool:
 
 
 def _save_tests(tests: Batch, trained: TrainedChain, with_frames: bool) -> Arrays:
-    arrays = {"speakers": tests.speakers, "lengths": tests.lengths, **nest("arrays", tests.arrays)}
+    """With no speaker codes: a guessed id could be checked against one, and only training needed them."""
+    arrays = {"lengths": tests.lengths, **nest("arrays", tests.arrays)}
     if trained.chain.scorer.uses_statistics:
         arrays |= nest("statistics", tests.statistics)
     if with_frames:
@@ -120,7 +121,7 @@ def _load_tests(arrays: Arrays) -> Batch:
     lengths = arrays["lengths"]
     frames = np.split(arrays.get("frames", np.empty(0)), np.cumsum(lengths)[:-1])
     return Batch(
-        speakers=arrays["speakers"],
+        speakers=np.full(len(lengths), UNKNOWN_SPEAKER, np.uint64),
         recordings=[["of the cohort"]] * len(lengths),
         part_lengths=lengths[:, None].tolist(),
         sources=[[matrix] for matrix in frames],

@@ -19,6 +19,7 @@ from evalkit.components import (
     Transform,
     Ubm,
     Vad,
+    VectorBackend,
 )
 from evalkit.components.registry import describe, installed
 from evalkit.errors import InputError, suggest
@@ -44,6 +45,8 @@ class Chain:
     name: str = ""
     audio: Mapping[str, tuple[AudioStage, ...]] = field(default_factory=dict)
     """By use."""
+    crops: Mapping[str, float] = field(default_factory=dict)
+    """By use: the most seconds of each recording. An enrolment that is cropped keeps only its first."""
     augment: Augmenter | None = None
     vad: Vad | None = None
     features: FeatureExtractor | None = None
@@ -67,6 +70,12 @@ class Chain:
 
     def roles(self) -> list[str]:
         return list(dict.fromkeys(need.role for component in self.trainables() for need in component.needs()))
+
+    @property
+    def pools_recordings(self) -> bool:
+        """Whether an example's vector is the mean of its recordings', and not that of their frames joined."""
+        of_network = self.features is not None and self.features.feeds_a_network and self.ubm is None
+        return self.backend.pools_recordings or (of_network and isinstance(self.backend, VectorBackend))
 
     def copies(self, role: str) -> int:
         """How many augmented copies of each recording the role gets."""

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from evalkit.chain.calls import calling, checked_arrays, recordings_of
+from evalkit.chain.calls import calling, checked_arrays, recordings_of, require_content
 from evalkit.chain.handles import Handle
-from evalkit.components import Arrays, Batch, Component
+from evalkit.components import Arrays, Batch, Component, VectorBackend
 from evalkit.hashing import digest
 
 R = TypeVar("R")
@@ -51,6 +51,8 @@ class Step:
                 arrays = self.compute(component, piece)
             with calling(component):
                 found.append(checked_arrays(arrays, piece))
+                if isinstance(component, VectorBackend):
+                    require_content(found[-1]["vectors"], piece)
         if len(found) == 1:
             return found[0]
         with calling(component):

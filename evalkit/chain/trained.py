@@ -132,7 +132,7 @@ class TrainedChain:
 
     def _derive(self, stage: Stage, name: str, compute: Callable[..., Arrays], batches: Batches) -> Batches:
         component, step = stage.component, Step(name, stage.trained, compute)
-        pools = getattr(component, "pools_recordings", False)
+        pools = component.kind == "backend" and self.chain.pools_recordings
         inputs = [batch.apart() for batch in batches] if pools else batches
         if component.kind == "ubm" or isinstance(component, VectorBackend):
             # An example's vector is then the same in any role.

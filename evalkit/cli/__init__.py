@@ -6,6 +6,7 @@ Command modules import the rest of evalkit inside their functions, so that `--he
 import atexit
 import errno
 import gc
+import io
 import logging
 import os
 import sys
@@ -49,6 +50,9 @@ def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.stdout = sys.stdout or io.StringIO()  # it may be closed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="evalkit")
     except (InputError, PluginError) as error:

@@ -1,5 +1,6 @@
 """The options and the last step of every command that gives results."""
 
+import json
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evalkit.cli.arguments import Names, Seed
-from evalkit.errors import InputError
+from evalkit.errors import InputError, PluginError
 from evalkit.text import printable
 
 if TYPE_CHECKING:
@@ -55,18 +56,23 @@ class Request:
 
     def show(self, results: "Results") -> None:
         from evalkit import report
+        from evalkit.runs.staging import one_writer
 
         if results.reused:
             shares = (f"{reused:,} of {total:,} {what}" for what, (reused, total) in results.reused.items())
             print(f"Reused from the cache: {', '.join(shares)}.", file=sys.stderr)
         if self.out:  # first, since printing fails when a pipe is closed
-            report.write_run(results, self.out)
-        if self.json:
-            print(results.to_json())
+            with one_writer(self.out):
+                report.write_run(results, self.out)
+                if self.plots:
+                    report.save_plots(results, self.out / "plots", (), self.plots, self.at or ())
+        if self.json:  # in ASCII, which any terminal takes
+            print(json.dumps(json.loads(results.to_json()), indent=2))
         else:
             report.print_results(results, self.table)
         sys.stdout.flush()
         if self.out:
-            if self.plots:
-                report.save_plots(results, self.out / "plots", (), self.plots, self.at or ())
             print(printable(f"Scores, results.json and report.html are in {self.out}"), file=sys.stderr)
+        for row in results.rows:
+            for name in (metric.name for metric in results.shown if metric.name in row.failed):
+                raise PluginError(f"{row.system}: {row.undefined[name]}")

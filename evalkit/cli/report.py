@@ -1,6 +1,7 @@
 """evalkit report."""
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -29,16 +30,19 @@ def report(
 ) -> None:
     """Print a stored run's tables, or write its plots or NIST submissions."""
     from evalkit import report as reports
+    from evalkit.runs.staging import one_writer
 
     reports.check_style(table)
     plots = plots or ("png" if kind or at else None)
     if plots:
         reports.check_plots(kind or (), plots)
-    results = reports.narrow(reports.read_run(run, scores=bool(plots or nist)), metric or (), intervals)
-    out = out or (run.parent if run.is_file() else run)
-    written = reports.export_nist(results, out, nist) if nist else []
-    if plots:
-        written += reports.save_plots(results, out / "plots", kind or (), plots, at or ())
+    folder = run.parent if run.is_file() else run
+    out = out or folder
+    with one_writer(out) if (plots or nist) and out == folder and folder.is_dir() else nullcontext():
+        results = reports.narrow(reports.read_run(run, scores=bool(plots or nist)), metric or (), intervals)
+        written = reports.export_nist(results, out, nist) if nist else []
+        if plots:
+            written += reports.save_plots(results, out / "plots", kind or (), plots, at or ())
     if not (plots or nist) or table != "rich":
         reports.print_results(results, table)
     for path in written:

@@ -7,11 +7,12 @@ import typer
 
 from evalkit.cli.arguments import ProtocolName, Seed, Training, command
 from evalkit.errors import InputError
+from evalkit.text import printable
 
 ExportedFile = Annotated[Path, typer.Argument(metavar="SYSTEM_FILE", help="From `evalkit export`.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite that file if it exists.")]
-Partition = Annotated[str | None, typer.Option(metavar="VALUE", help="The voice's partition, such as its gender.")]
+Partition = Annotated[str | None, typer.Option(metavar="VALUE", help="Such as a gender; by default, as it sounds.")]
 ChannelName = Annotated[str | None, typer.Option(metavar="A|B|mix", help="Of recordings with two different channels.")]
 
 
@@ -53,7 +54,8 @@ def enroll(
 
     speaker = Verifier(system_file).enroll(name or out.stem, recordings, partition, _channel(channel))
     speaker.save(out, replace)
-    print(f"Enrolled {speaker.name!r} as {out}.")
+    partition = f", as {speaker.partition!r}" if speaker.partition else ""
+    print(printable(f"Enrolled {speaker.name!r} on {speaker.seconds:.1f} s of speech{partition}. Wrote {out}."))
 
 
 @command
@@ -82,8 +84,12 @@ def verify(
     if json:
         print(dumps({"threshold": chosen.threshold, "verdicts": list(map(asdict, verdicts))}, indent=2))
         return
-    rows = [(v.speaker, f"{v.score:.4f}", f"{v.llr:+.2f}", "accept" if v.accepted else "reject") for v in verdicts]
-    print_table(("Speaker", "Score", "LLR", "Decision"), rows, numbers=("Score", "LLR"))
+    rows = []
+    for each in verdicts:
+        numbers = f"{each.enrolled_seconds:.1f}", f"{each.score:.4f}", f"{each.llr:+.2f}"
+        rows.append((each.speaker, *numbers, "accept" if each.accepted else "reject"))
+    print_table(("Speaker", "Enrolled, s", "Score", "LLR", "Decision"), rows, numbers=("Enrolled, s", "Score", "LLR"))
+    print(f"The recording has {verdicts[0].test_seconds:.1f} s of speech.")
     print(f"Natural-log LLRs, calibrated on {verifier.calibrated_on!r}; accepted from {chosen.threshold:+.2f}.")
     print(chosen.caption)
 

@@ -8,12 +8,16 @@ import typer
 from evalkit.cli.arguments import Names, command
 from evalkit.cli.output import Request
 from evalkit.errors import InputError
+from evalkit.text import readable
 
 _COST_HELP = "A preset such as sre08, evalita or voxsrc, or p_target=P,c_miss=C,c_fa=C[,normalize=true]."
 Files = list[Path] | None
 KeyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="The trials' labels, unless the scores have them.")]
 CostName = Annotated[str, typer.Option(metavar="NAME", help=_COST_HELP)]
 Llr = Annotated[bool, typer.Option("--llr", help="The score files hold natural-log likelihood ratios.")]
+LrScale = Annotated[
+    str | None, typer.Option(metavar="ln|log10|linear", help="Of the likelihood ratios; implies --llr.")
+]
 ColumnName = Annotated[str | None, typer.Option(metavar="COLUMN", help="Its name or number, where it is not found.")]
 
 
@@ -29,6 +33,7 @@ def eval_(
     label_column: ColumnName = None,
     cost: CostName = "sre08",
     llr: Llr = False,
+    lr_scale: LrScale = None,
 ) -> None:
     """Evaluate score files from any tool."""
     from evalkit.analysis import evaluate
@@ -41,7 +46,7 @@ def eval_(
         raise InputError("give score files, or a --nontargets file for each --targets file.")
     options, in_force = _options(request, *scores, *targets, *nontargets, key, speakers), Cost.of(cost)
     sources: list[Any] = [*scores, *zip(targets, nontargets, strict=True)]
-    scored = read_systems(sources, key, speakers, llr, Columns(score_column, label_column))
+    scored = read_systems(sources, key, speakers, Columns(score_column, label_column, _scale(llr, lr_scale)))
     request.show(evaluate(scored, in_force, **options))
 
 
@@ -55,6 +60,7 @@ def compare(
     label_column: ColumnName = None,
     cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{_COST_HELP} By default, the runs'.")] = None,
     llr: Llr = False,
+    lr_scale: LrScale = None,
 ) -> None:
     """Put earlier runs and score files in one table."""
     from evalkit.analysis import evaluate
@@ -63,7 +69,8 @@ def compare(
     from evalkit.trials.columns import Columns
 
     options, chosen_cost = _options(request, *sources, key), None if cost is None else Cost.of(cost)
-    scored, in_force = gather(sources, key, chosen_cost, condition or (), llr, Columns(score_column, label_column))
+    columns = Columns(score_column, label_column, _scale(llr, lr_scale))
+    scored, in_force = gather(sources, key, chosen_cost, condition or (), columns)
     request.show(evaluate(scored, in_force, **options))
 
 
@@ -96,4 +103,12 @@ def fuse(
 
 
 def _options(request: Request, *inputs: Path | None) -> dict[str, Any]:
-    return request.arguments() | {"provenance": {"inputs": [str(path) for path in inputs if path]}}
+    return request.arguments() | {"provenance": {"inputs": [readable(path) for path in inputs if path]}}
+
+
+def _scale(llr: bool, stated: str | None) -> str | None:
+    from evalkit.trials.columns import SCALES, UNSTATED
+
+    if stated not in (None, *SCALES):
+        raise InputError(f"--lr-scale {stated}: choose one of {', '.join(SCALES)}.")
+    return stated or (UNSTATED if llr else None)

@@ -1,5 +1,6 @@
 """From scores to calibrated LLRs and to numbers: fusers and metrics."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -31,6 +32,10 @@ class Fuser(Component):
     kind: ClassVar[str] = "fuser"
     default: ClassVar[bool] = False
     """Whether it calibrates the systems that name no fuser. The first one registered wins."""
+
+    def reads_seconds(self) -> bool:
+        """True refuses a system that has none, before it is scored."""
+        return False
 
     def fit(self, evidence: Evidence, labels: Array, cost: Cost) -> Arrays:
         """The weights. `labels` is (trials,), True for a target."""
@@ -67,6 +72,10 @@ class Metric(Component):
     def heading(self) -> str:
         """Override this where the label depends on an option."""
         return self.label or self.name
+
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        """The least and the most that it can be. Intervals are skewed away from these."""
+        return -math.inf, math.inf
 
     def measure(self, roc: Roc, cost: Cost) -> float | Array:
         """The value. Both classes of trial are present."""

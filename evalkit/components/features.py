@@ -82,6 +82,8 @@ class FeatureExtractor(Component):
     reads_audio: ClassVar[bool] = True
     upsamples: ClassVar[bool] = False
     """True accepts audio below its sample rate, as a neural model with a fixed rate may. Otherwise that is refused."""
+    feeds_a_network: ClassVar[bool] = False
+    """True makes any vector backend embed each recording alone, as networks are trained to, and enrol on the mean."""
     applies_vad: ClassVar[bool] = False
     """True if `extract` calls `find_speech`. Otherwise a system's VAD cuts the samples before it gets them."""
     frames_per_second: ClassVar[Any]

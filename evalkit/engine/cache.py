@@ -1,6 +1,7 @@
 """The content-addressed cache. Deleting it, at any moment, loses only time."""
 
 import errno
+import io
 import os
 import re
 import shutil
@@ -30,6 +31,18 @@ CHECKSUM_BYTES = 16
 def discard(path: Path) -> LostEntry:
     path.unlink(missing_ok=True)
     return LostEntry(path, damaged=True)
+
+
+def open_entry(path: str) -> int:
+    """A descriptor. Until a folder is opened, NFS remembers that a worker's new entry was once missing from it."""
+    with suppress(FileNotFoundError):
+        return os.open(path, os.O_RDONLY)
+    try:
+        for folder in reversed(Path(path).parents[:3]):
+            os.scandir(folder).close()
+        return os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        raise LostEntry(Path(path)) from None
 
 
 def touch(path: Path) -> bool:
@@ -77,11 +90,8 @@ class FileEntry(Entry):
         return len(data)
 
     def read(self) -> Arrays:
-        try:
-            with self.path.open("rb", buffering=0) as file:
-                checksum, data = file.read(CHECKSUM_BYTES), file.readall()
-        except FileNotFoundError:
-            raise LostEntry(self.path) from None
+        with io.FileIO(open_entry(str(self.path))) as file:
+            checksum, data = file.read(CHECKSUM_BYTES), file.readall()
         if xxhash.xxh3_128_digest(data) != checksum:
             raise discard(self.path)
         return dict(sorted(safetensors.numpy.load(data).items()))

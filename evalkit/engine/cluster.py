@@ -1,5 +1,6 @@
 """The same tasks on Dask distributed, over a shared file system."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -8,14 +9,18 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import ThreadpoolController
+
 from evalkit import kernels
 from evalkit.chain.store import Progress
 from evalkit.components import Component, watching
 from evalkit.components.registry import IN_PYTHON, Registered, installed
-from evalkit.engine.executor import Pool, single_threaded_blas
+from evalkit.engine.executor import Pool, single_threaded_blas, start_worker
 from evalkit.engine.keys import versions
-from evalkit.errors import InputError, import_extra
+from evalkit.errors import InputError, PluginError, import_extra
 
+WORKER_WAIT_MINUTES = 30
+log = logging.getLogger(__name__)
 _PREPARING = threading.Lock()
 
 
@@ -52,7 +57,19 @@ def cluster(scheduler: Any, used: Iterable[Component], cache_folder: Path, progr
             except (OSError, ValueError) as error:
                 raise InputError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
             closing.callback(client.close)
-        yield Pool(submit, lambda: max(1, sum(client.nthreads().values())), progress)
+        if not client.nthreads():
+            log.warning("the Dask scheduler has no workers. Waiting %d minutes for one.", WORKER_WAIT_MINUTES)
+            try:
+                client.wait_for_workers(1, timeout=60 * WORKER_WAIT_MINUTES)
+            except TimeoutError:
+                raise InputError("no worker joined the Dask scheduler. Start some, and run again.") from None
+        try:
+            yield Pool(submit, lambda: max(1, sum(client.nthreads().values())), progress)
+        except distributed.KilledWorker:
+            raise PluginError(
+                "a task killed every Dask worker that ran it: it needs more memory, or a component crashes. "
+                "Finished steps are kept."
+            ) from None
 
 
 def _code_of(entry: Registered | None) -> object:
@@ -65,6 +82,7 @@ def _run_on_worker(setup: _Setup, journals: set[tuple[str, Path]], task: bytes) 
 
     with _PREPARING:
         _hold_blas()
+        _start_thread(threading.get_ident())
         try:
             _require_same(setup)
         except InputError as error:
@@ -79,6 +97,11 @@ def _hold_blas() -> object:
     hold = single_threaded_blas()
     hold.__enter__()  # for the worker's life
     return hold
+
+
+@cache
+def _start_thread(number: int) -> None:
+    start_worker(ThreadpoolController())
 
 
 def _require_same(setup: _Setup) -> None:

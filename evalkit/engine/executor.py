@@ -14,6 +14,7 @@ from threadpoolctl import ThreadpoolController
 from evalkit.chain.store import Advance, Executor, Progress, R
 from evalkit.components.parallel import lending
 
+_THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _worker = threading.local()
 
 
@@ -31,7 +32,7 @@ def stop_if_cancelled() -> None:
 def single_threaded_blas() -> Iterator[None]:
     """BLAS splits sums by its thread count, so more threads would change bytes as well as crowd the pool."""
     loaded = ThreadpoolController()
-    before = {name: os.environ.get(name) for name in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")}
+    before = {name: os.environ.get(name) for name in _THREAD_COUNTS}
     os.environ.update(dict.fromkeys(before, "1"))  # for libraries that load later, such as SciPy's own BLAS
     try:
         with loaded.limit(limits=1):
@@ -44,6 +45,12 @@ def single_threaded_blas() -> Iterator[None]:
             for library in ThreadpoolController().lib_controllers:
                 if library.filepath not in paths:
                     library.set_num_threads(usable_cpus())
+
+
+def start_worker(libraries: ThreadpoolController, cancelled: threading.Event | None = None) -> None:
+    """OpenMP and MKL keep a limit for each thread, so each must set its own."""
+    _worker.cancelled = cancelled
+    libraries.limit(limits=1)
 
 
 class Pool(Executor):
@@ -75,7 +82,7 @@ def threads(jobs: int | None, progress: Progress) -> Iterator[Pool]:
     # memory, instead of returning it to the system and faulting it in again for every recording.
     np.empty(30_000_000, np.uint8)
     count, cancelled = jobs or usable_cpus(), threading.Event()
-    pool = ThreadPoolExecutor(count, "evalkit", setattr, (_worker, "cancelled", cancelled))
+    pool = ThreadPoolExecutor(count, "evalkit", start_worker, (ThreadpoolController(), cancelled))
     try:
         with lending(pool.map):
             yield Pool(pool.submit, lambda: count, progress)

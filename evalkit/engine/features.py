@@ -19,7 +19,7 @@ from evalkit.engine.cache import scratch_file
 from evalkit.engine.executor import stop_if_cancelled
 from evalkit.engine.keys import recording_keys
 from evalkit.engine.store import CachedStore
-from evalkit.errors import InputError, PluginError, first_few
+from evalkit.errors import InputError, MissingExtra, PluginError, first_few
 from evalkit.hashing import digest
 from evalkit.protocol.model import Protocol
 
@@ -45,7 +45,7 @@ class Features:
     @classmethod
     def of(cls, front_end: FrontEnd, store: CachedStore) -> "Features":
         seeds = [alteration.seed for alteration in front_end.alterations]
-        key = digest(list(map(store.key, front_end.components())), front_end.sample_rate, seeds)
+        key = digest(list(map(store.key, front_end.components())), front_end.sample_rate, seeds, front_end.crop)
         return cls(store.cache.folder / "features" / key, front_end)
 
 
@@ -156,7 +156,10 @@ def _extract(all_features: Sequence[Features], files: Sequence[Sequence[_Job]]) 
                     signals: Signals = {}
                     for number in job.wanted_by:
                         frames = _frames(front_ends[number], job, sound, signals)
-                        writers[number].add(job.key, frames, sound.sample_rate if sound else 0)
+                        heard = (sound.sample_rate, sound.fingerprint() if len(frames) else 0) if sound else ()
+                        writers[number].add(job.key, frames, *heard)
+                except MissingExtra:
+                    raise
                 except InputError as error:
                     problems.append(f"'{job.name}': {error}")
                     sounds = None  # a generator that raised is spent

@@ -133,6 +133,8 @@ class Feed:
 
     def enrolments(self) -> Examples:
         examples = Examples(self._parts(ENROLL, self.condition.enroll_rows), self.condition.enroll_starts)
+        if ENROLL in self.chain.crops:
+            examples = Examples.singles(examples.parts[examples.starts[:-1]])
         return examples.without_empty_parts() if self.features else examples
 
     def tests(self) -> Examples:

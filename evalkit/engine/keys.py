@@ -20,7 +20,7 @@ from evalkit.errors import InputError, LostEntry
 from evalkit.hashing import HashFiles, digest
 from evalkit.version import __version__
 
-NUMERIC_LIBRARIES = ("numpy", "scipy", "soundfile", "soxr", "desphere")
+NUMERIC_LIBRARIES = ("numpy", "scipy", "av", "soundfile", "soxr", "desphere")
 _THIS_PROCESS = uuid.uuid4().hex
 log = logging.getLogger(__name__)
 
@@ -147,8 +147,6 @@ def recording_keys(sources: Sequence[Source], hash_files: HashFiles) -> list[str
             content, way_in = programs + arguments if any(arguments) else [uuid.uuid4().hex], source.path
         else:
             content, way_in = [hashes[source.path]], split_location(source.path)[1]
-        if source.path.lower().endswith((".m4a", ".mp4")):
-            content.append(str(_ffmpeg_version()))
         keys.append(digest((content, way_in, source.channel, source.start, source.end, source.raw)))
     return keys
 
@@ -171,8 +169,3 @@ def _words(command: str) -> tuple[list[str], list[str]]:
 @cache
 def _program(word: str) -> str:
     return shutil.which(word) or word
-
-
-@cache
-def _ffmpeg_version() -> str | None:
-    return installed_versions(["av"]).get("av")

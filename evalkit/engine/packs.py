@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from evalkit.components import Array, Frames
-from evalkit.engine.cache import SUFFIX, discard, publish, touch
+from evalkit.engine.cache import SUFFIX, discard, open_entry, publish, touch
 from evalkit.errors import LostEntry
 
 INDEX = np.dtype(
@@ -23,6 +23,7 @@ INDEX = np.dtype(
         ("frames", "<i8"),
         ("dims", "<i4"),
         ("sample_rate", "<i4"),  # the file's own; 0 for stored features
+        ("fingerprint", "<u8"),  # of its samples; 0 for stored features, and for no speech
         ("checksum", "<u8"),
     ]
 )
@@ -38,9 +39,10 @@ class PackWriter:
         self._file, self._offset = file, 0
         self._rows: list[tuple[object, ...]] = []
 
-    def add(self, key: bytes, frames: Frames, sample_rate: int = 0) -> None:
+    def add(self, key: bytes, frames: Frames, sample_rate: int = 0, fingerprint: int = 0) -> None:
         data = _bytes(frames)
-        self._rows.append((key, 0, self._offset, *frames.shape, sample_rate, xxhash.xxh3_64_intdigest(data)))
+        checksum = xxhash.xxh3_64_intdigest(data)
+        self._rows.append((key, 0, self._offset, *frames.shape, sample_rate, fingerprint, checksum))
         self._offset += self._file.write(data)
 
     def finish(self) -> Array:
@@ -92,12 +94,9 @@ def _read_index(path: Path) -> Array:
 
 def read_frames(folder: Path, row: tuple[Any, ...], into: Frames | None = None) -> Frames:
     """From an index row as a tuple. Plain system calls, since this runs for every recording in every pass."""
-    _, pack, offset, count, dims, _, checksum = row
+    _, pack, offset, count, dims, *_, checksum = row
     frames = np.empty((count, dims), np.float32) if into is None else into
-    try:
-        descriptor = os.open(f"{folder}/{pack:016x}{SUFFIX}", os.O_RDONLY)
-    except FileNotFoundError:
-        raise LostEntry(pack_path(folder, pack)) from None
+    descriptor = open_entry(f"{folder}/{pack:016x}{SUFFIX}")
     try:
         done = 0
         while done < frames.nbytes and (size := os.preadv(descriptor, [_bytes(frames)[done:]], offset + done)):

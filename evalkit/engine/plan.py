@@ -1,14 +1,17 @@
 """What a run is asked to score: every system, at every sweep point and seed, on every condition."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
 from itertools import product
 from typing import Any
 
 from evalkit import limits
 from evalkit.chain.stages import Chain
 from evalkit.components import Backend, Batch, Component
+from evalkit.components.registry import installed
 from evalkit.errors import InputError
 from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.schema import BACKGROUND_SET
@@ -24,6 +27,7 @@ class Variant:
     seed: int
     systems: Mapping[str, System]
     """By condition, since a condition's tags may change options."""
+    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -53,21 +57,39 @@ def make_variants(
 ) -> list[Variant]:
     """Configures every system at every point, so that a mistake shows before any audio is read."""
     _require_sensible(files, settings, sweep, len(seeds))
-    variants, offered = [], set[str]()
+    variants: list[Variant] = []
+    offered: set[str] = set()
     for file, values in product(files, product(*sweep.values())):
         point = dict(zip(sweep, values, strict=True))
-        changes = Settings({**settings, **point}, offered)
+        changes = Settings({**settings, **point})
         systems = {
             name: file.configure([name, *condition.tags], changes) for name, condition in protocol.conditions.items()
         }
-        variants += [Variant(file.name, point, seed, systems) for seed in seeds]
+        offered |= changes.offered
+        notes = list(_unused_tags(changes.tags, protocol))
+        point = {key: value for key, value in point.items() if key in changes.offered}
+        if not any(variant.name == file.name and variant.sweep == point for variant in variants):
+            variants += [Variant(file.name, point, seed, systems, notes) for seed in seeds]
     Settings({**settings, **sweep}, offered).require_used()
     for variant in variants:
-        _require_background_in_use(protocol, variant)
+        _require_options_in_use(protocol, variant)
     backends = [chain.backend for each in variants for system in each.systems.values() for chain in system.chains]
     for backend in {type(backend): backend for backend in backends}.values():
         _require_data_behind_ids(backend)
     return variants
+
+
+def _unused_tags(sections: set[tuple[str, str]], protocol: Protocol) -> Iterator[str]:
+    """A system may have sections for other protocols, so only what looks like a slip is refused."""
+    shipped = {str(entry.item) for entry in installed().entries.values() if entry.kind == "system"}
+    for where, tag in sorted(sections):
+        if tag not in protocol.tags and where not in shipped:
+            alike = [known for known in protocol.tags if re.findall(r"\d+", known) == re.findall(r"\d+", tag)]
+            for meant in (each for each in alike if SequenceMatcher(None, tag.lower(), each.lower()).ratio() >= 0.75):
+                raise InputError(
+                    f"{where}: when.{tag}: the protocol has no such condition or tag. Did you mean '{meant}'?"
+                )
+            yield f"{where}: when.{tag} is not used, since the protocol has no such condition or tag."
 
 
 def _require_data_behind_ids(backend: Backend) -> None:
@@ -84,8 +106,12 @@ def _require_data_behind_ids(backend: Backend) -> None:
     )
 
 
-def _require_background_in_use(protocol: Protocol, variant: Variant) -> None:
+def _require_options_in_use(protocol: Protocol, variant: Variant) -> None:
     for name, system in variant.systems.items():
+        if system.fuser.reads_seconds() and not any(chain.features for chain in system.chains):
+            raise InputError(
+                f"{system.name}: its fuser needs the seconds of speech, and it reads no audio or features."
+            )
         for chain in system.chains:
             sets = protocol.conditions[name].set_names(chain.roles())
             if chain.background.minutes is not None and sets and BACKGROUND_SET not in sets:

@@ -12,6 +12,7 @@ import numpy as np
 
 from evalkit.analysis.scored import Decision, Scored
 from evalkit.chain.calibration import Calibration
+from evalkit.chain.folds import TOO_FEW, cross_validate, unweighted
 from evalkit.chain.frontend import FrontEnd
 from evalkit.chain.stages import BACKGROUND, ENROLL, TEST, USES, Chain
 from evalkit.chain.store import Progress, silent
@@ -26,7 +27,7 @@ from evalkit.engine.plan import Plan, Variant
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError, LostEntry, first_few
 from evalkit.hashing import digest
-from evalkit.protocol import require_sound
+from evalkit.protocol.checks import find_copies, refuse, require_sound
 from evalkit.protocol.model import Condition, union
 from evalkit.system import System
 from evalkit.trials import SECONDS, Trials, checks
@@ -91,6 +92,11 @@ class Runner:
         for features, rows in (each for feed in feeds for each in feed.wanted()):
             wanted[features] = union(wanted.get(features, rows[:0]), rows)
         self._indexes.update(extract_features(self.protocol, wanted, store))
+        if self._indexes:
+            fingerprints = np.maximum.reduce([index["fingerprint"] for index in self._indexes.values()])
+            copies, allowed = find_copies(self.protocol, roles, fingerprints)
+            refuse(str(self.protocol.path), copies)
+            self.notes += allowed
         if not plan.neutral_if_silent:
             self._refuse_silence(feeds)
 
@@ -118,9 +124,13 @@ class Runner:
             self._trained[data] = untrained.train(partial(feed.training, partition), feed.seed)
         return self._trained[data]
 
+    def usable_scores(self, system: System, condition: str, seed: int) -> tuple[Trials, list[Array]]:
+        """The trials that have speech, and each part's scores of them."""
+        return _usable(self._parts(system, condition, seed))[:2]
+
     def calibrate(self, system: System, source: str, seed: int) -> Calibration:
         """On the trials of the condition `source`, scored with this system's options."""
-        trials, scores, _ = _usable(self._parts(system, source, seed))
+        trials, scores = self.usable_scores(system, source, seed)
         try:
             return Calibration.fit(system.fuser, trials, scores, self.protocol.cost, source)
         except InputError as error:
@@ -141,13 +151,14 @@ class Runner:
                     self._chain_scores(chain, name, variant.seed)
         for name, system in variant.systems.items():
             parts, part_names = self._parts(system, name, variant.seed), [chain.name for chain in system.chains]
-            llrs = weights = None
-            if source := self.protocol.conditions[name].calibrate_on or (name if system.fused else None):
-                calibration = self.calibrate(system, source, variant.seed)
-                trials, scores, usable = _usable(parts)
-                llrs = np.zeros(len(usable))
-                llrs[usable] = calibration.apply(trials, scores)
-                weights = calibration.describe(part_names, name)
+            llrs, weights = self._calibrated(system, name, variant.seed)
+            scores, notes = parts[0].scores, [*self.notes, *variant.notes]
+            notes += [note for part in parts for note in part.notes]
+            if system.fused:
+                scores = unweighted([part.scores for part in parts]) if llrs is None else llrs
+            if llrs is None:
+                instead = " Its fusions are the mean of their parts' standardised scores." if system.fused else ""
+                notes.append(f"{TOO_FEW}, so {name} has no LLRs.{instead}")
             decided = [
                 decision.model_copy(update={"part": part_name if system.fused else ""})
                 for part_name, part in zip(part_names, parts, strict=True)
@@ -157,21 +168,34 @@ class Runner:
                 system=variant.name,
                 condition=name,
                 trials=_with_seconds(parts),
-                scores=llrs if system.fused and llrs is not None else parts[0].scores,
+                scores=scores,
                 llrs=llrs,
                 sweep=dict(variant.sweep),
                 seed=variant.seed,
                 calibration=weights,
                 options=system.options(),
                 decided=decided,
-                notes=list(dict.fromkeys([*self.notes, *(note for part in parts for note in part.notes)])),
+                notes=list(dict.fromkeys(notes)),
             )
+
+    def _calibrated(self, system: System, name: str, seed: int) -> tuple[Array | None, dict[str, Any] | None]:
+        """A condition's LLRs, and their account."""
+        trials, scores, usable = _usable(self._parts(system, name, seed))
+        names, llrs = [chain.name for chain in system.chains], np.zeros(len(usable))
+        if source := self.protocol.conditions[name].calibrate_on:
+            calibration = self.calibrate(system, source, seed)
+            llrs[usable], account = calibration.apply(trials, scores), calibration.describe(names)
+        elif found := cross_validate(system.fuser, trials, scores, names, self.protocol.cost, name):
+            llrs[usable], account = found
+        else:
+            return None, None
+        return llrs, account
 
     def _parts(self, system: System, condition: str, seed: int) -> list[ChainScores]:
         return [self._chain_scores(chain, condition, seed) for chain in system.chains]
 
     def _chain_scores(self, chain: Chain, condition: str, seed: int) -> ChainScores:
-        key = digest(chain.options(), condition, seed)
+        key = digest(chain.options(), chain.crops, condition, seed)
         if key not in self._scores:
             self._scores[key] = self._score(self.feed(chain, self.protocol.conditions[condition], seed))
         return self._scores[key]

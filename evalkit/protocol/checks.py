@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evalkit.components import Rows
+from evalkit.components import Array, Rows
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import HashFiles
 from evalkit.protocol.model import Condition, Protocol, union
@@ -74,11 +74,32 @@ def find_problems(
             f"{first_few(unplaced['id'])}. Fill it in, or remove `partition`."
         )
 
-    overlaps = Overlaps(protocol, rows, hashes)
+    for condition in protocol.conditions.values():
+        problems += _trial_problems(protocol, condition)
+        problems += _partition_problems(protocol, condition, roles)
+    leaks, allowed = find_leaks(protocol, roles, Overlaps.of_files(protocol, rows, hashes))
+    return problems + leaks, [*notes, *allowed, *_unchecked(protocol, roles)]
+
+
+def find_copies(protocol: Protocol, roles: Collection[str] | None, fingerprints: Array) -> tuple[list[str], list[str]]:
+    """The leaks that only decoded samples show. `fingerprints` has a number for each recording, or 0."""
+    known = fingerprints[fingerprints != 0]
+    if len(np.unique(known)) == len(known):
+        return [], []
+    return find_leaks(protocol, roles, Overlaps.of_sounds(protocol, fingerprints))
+
+
+def find_leaks(protocol: Protocol, roles: Collection[str] | None, overlaps: Overlaps) -> tuple[list[str], list[str]]:
+    """Those that are refused, and those that the protocol allows."""
+    problems: list[str] = []
+    notes, sets = [], used_sets(protocol, roles)
     leaks: dict[tuple[str, str, str], list[str]] = {}
     for condition in protocol.conditions.values():
-        problems += _trial_problems(protocol, condition, overlaps)
-        problems += _partition_problems(protocol, condition, roles)
+        if len(reused := overlaps.tests_in_enrolment(condition)):
+            other = protocol.recordings["id"][reused["other"][0]]
+            remedy = f"The first overlaps recording '{other}'. Test on other audio."
+            cause = "test a model on its own enrolment audio"
+            problems += checks.fault(condition.trials, reused["trial"].to_numpy(), cause, remedy)
         others = [("set", name, sets[name]) for name in condition.set_names(roles) if name in sets]
         if (other := condition.calibrate_on) is not None:
             others.append(("calibration condition", other, protocol.conditions[other].rows))
@@ -93,6 +114,29 @@ def find_problems(
         else:
             problems.append(f'leakage: {text}. Separate them, or accept it with allow_leakage = ["{name}"].')
     return problems, notes
+
+
+def _unchecked(protocol: Protocol, roles: Collection[str] | None) -> Iterator[str]:
+    """What flatters the figures, or could do so unseen."""
+    sessions = protocol.recordings["session"].rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    nameless, within, unknown = [], [], []
+    for name, condition in protocol.conditions.items():
+        trials, trained_on = condition.trials, set(condition.set_names(roles)) & protocol.sets.keys()
+        if (trained_on or condition.calibrate_on) and trials.models.speakers.has_nulls():
+            nameless.append(name)
+        models = trials.models.index[trials.labels].astype(np.int64)
+        tested = sessions[condition.test_rows[trials.tests.index[trials.labels]]]
+        enrolled = condition.enroll_models * (len(sessions) + 1) + sessions[condition.enroll_rows]
+        if count := np.count_nonzero(np.isin(models * (len(sessions) + 1) + tested, enrolled) & (tested > 0)):
+            within.append(f"{count:,} of {len(models):,} in {name}")
+        if not tested.all():
+            unknown.append(name)
+    if nameless:
+        yield f"Models of {first_few(nameless)} have no speaker, so one shared with the training data would go unseen."
+    if within:
+        yield f"Target trials within one session, which are far easier than those across: {first_few(within)}."
+    if unknown:
+        yield f"Sessions are unknown in {first_few(unknown)}. Target trials within one session are far easier."
 
 
 def count_problems(
@@ -134,19 +178,16 @@ def _audio_problems(protocol: Protocol, rows: Rows, hashes: Mapping[str, str | N
         )
 
 
-def _trial_problems(protocol: Protocol, condition: Condition, overlaps: Overlaps) -> Iterator[str]:
+def _trial_problems(protocol: Protocol, condition: Condition) -> Iterator[str]:
     trials, recordings = condition.trials, protocol.recordings
     yield from checks.repeats(trials)
-    yield from checks.contradictions(trials)
+    yield from checks.contradictions(trials, trials.is_judged)
     if (partition := protocol.partition) and partition in trials.models.columns:
         within = checks.agreement(trials, trials.models.columns[partition], trials.tests.columns[partition])
         remedy = "Remove them, or remove `partition` from the protocol."
         yield from checks.fault(
             trials, within.not_().arg_true().to_numpy(), f"cross the partition by {partition}", remedy
         )
-    if len(reused := overlaps.tests_in_enrolment(condition)):
-        remedy = f"The first overlaps recording '{recordings['id'][reused['other'][0]]}'. Test on other audio."
-        yield from checks.fault(trials, reused["trial"].to_numpy(), "test a model on its own enrolment audio", remedy)
 
     for column in filter(None, ("speaker", protocol.partition)):
         values = pl.DataFrame(

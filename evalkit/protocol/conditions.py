@@ -13,6 +13,7 @@ from evalkit.protocol.lists import Lists, by_key, positions
 from evalkit.protocol.model import Condition, union
 from evalkit.protocol.schema import ConditionSpec, Filter
 from evalkit.tables import Table, read_table
+from evalkit.text import readable
 from evalkit.trials import SECONDS, UNLABELLED, Side, Trials, checks
 from evalkit.trials.columns import MODEL_NAMES, read_classes
 from evalkit.trials.joining import ABSENT, find_trials
@@ -202,7 +203,7 @@ def _trials_of(table: Table) -> Trials:
     classes = read_classes(table) if "label" in table.columns else np.full(len(table), UNLABELLED, np.int8)
     others = table.cells.drop("model", "test", "label", strict=False)
     models, tests = Side.of(table.text("model")), Side.of(table.text("test"))
-    return Trials(models, tests, classes, others, str(table.path), table.lines)
+    return Trials(models, tests, classes, others, readable(table.path), table.lines)
 
 
 def _speakers_in(key: Table, tests: pl.Series, trials: Table) -> pl.Series:

@@ -1,6 +1,5 @@
 """From what a reader gives to checked recordings with absolute paths."""
 
-import logging
 import os
 import string
 import unicodedata
@@ -15,10 +14,10 @@ from evalkit.errors import InputError
 from evalkit.protocol.lists import Lists, by_key, positions
 from evalkit.protocol.model import MIX
 from evalkit.protocol.schema import CorpusSpec, ListFile
+from evalkit.protocol.spans import read_spans
 from evalkit.tables import Table, read_recordings, spelled
 
-_CHANNELS = {"left": 0, "right": 1, "mix": MIX} | {letter: n for n, letter in enumerate(string.ascii_lowercase[:8])}
-log = logging.getLogger(__name__)
+_CHANNELS = {"left": 0, "right": 1, "mix": MIX} | {letter: n for n, letter in enumerate(string.ascii_lowercase[:9])}
 
 
 @dataclass(frozen=True)
@@ -85,24 +84,11 @@ def _details(table: Table, spec: ListFile, reader: Reader, lists: Lists) -> pl.D
 
 
 def _audio(table: Table, spec: CorpusSpec, folder: Path) -> pl.DataFrame:
-    start, end = (_seconds(table, column) for column in ("start", "end"))
-    if "end" in table.columns:
-        table.refuse("end", end <= start.fill_null(0), "is not after the start. Both are seconds into the file.")
-    for column in table.columns:
-        if (word := column.partition("_")[0]) in ("start", "end") and word not in table.columns:
-            log.warning("%s: the column %s cuts no audio. For that, call it %s, in seconds.", table.path, column, word)
+    start, end = read_spans(table)
     paths = table.cells["path"]
     command = paths.str.ends_with("|").fill_null(False)
     columns = {"path": paths.zip_with(command, _absolute(paths, folder)), "channel": _channels(table, spec.channel)}
     return pl.DataFrame(columns).with_columns(start=start, end=end, raw=pl.lit(spec.raw, pl.String), command=command)
-
-
-def _seconds(table: Table, column: str) -> pl.Series:
-    if column not in table.columns:
-        return pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
-    seconds = pl.Series(table.numbers(column, optional=True), nan_to_null=True)
-    table.refuse(column, seconds < 0, "is negative. Give seconds into the file, or leave it empty.")
-    return seconds
 
 
 def _channels(table: Table, default: str | int | None) -> pl.Series:
@@ -116,6 +102,9 @@ def _channels(table: Table, default: str | int | None) -> pl.Series:
         "is not a channel of the audio file. Write a, b..., a number from 1, or mix. "
         "A type of line or microphone belongs in a column of another name.",
     )
+    if "channel" in table.columns and numbers.min() == numbers.max() == 1:
+        # Nothing shows what they count from. That matters only in a file whose channels differ, which is then refused.
+        return channels.set(numbers.is_not_null() & table.cells["channel"].is_not_null(), None)
     return channels
 
 

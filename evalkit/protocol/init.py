@@ -83,8 +83,9 @@ def _find_recordings(audio: Path, channel: str | None) -> pl.DataFrame:
         raise InputError(f"{audio} is not a folder. {_LAYOUT}")
     if channel not in _CHANNELS:
         raise InputError(f"--channel {channel}: write a (the first), b or mix.")
+    files = speaker_folders(audio, "*")
     usable, left_out = [], []
-    for name, path, speaker, session in speaker_folders(audio, *AUDIO_FILES).iter_rows():
+    for name, path, speaker, session in _audio_files(audio, files).iter_rows():
         source = Source(str(audio / path), _CHANNELS[channel])
         try:
             if speaker is None:
@@ -101,10 +102,29 @@ def _find_recordings(audio: Path, channel: str | None) -> pl.DataFrame:
         usable.append((name, path, speaker, session, info.seconds, info.sample_rate))
     if left_out:
         log.warning("%d file(s) are left out, among them:%s", len(left_out), "".join(left_out[:10]))
+    if usable and (lost := sorted({each for each in files["speaker"] if each} - {row[2] for row in usable})):
+        log.warning("%d speaker(s) have no usable file: %s.", len(lost), first_few(lost, 20))
     if not usable:
         raise InputError(f"{audio} holds no usable audio. {_LAYOUT}")
     columns = dict.fromkeys(["id", "path", "speaker", "session"], pl.String) | {"seconds": pl.Float64, "rate": pl.Int64}
     return pl.DataFrame(usable, columns, orient="row")
+
+
+def _audio_files(audio: Path, files: pl.DataFrame) -> pl.DataFrame:
+    """Those with a usual ending, or with another one whose first file is audio."""
+    endings = files["path"].str.extract(r"(\.[^./]*)$").str.to_lowercase().fill_null("no ending")
+    others = []
+    for ending, path in zip(
+        endings.unique(maintain_order=True), files["path"].gather(endings.arg_unique()), strict=True
+    ):
+        try:
+            if f"*{ending}" not in AUDIO_FILES:
+                probe(Source(str(audio / path)))
+        except InputError:
+            others.append(ending)
+    if count := endings.is_in(others).sum():
+        log.warning("%d file(s) are left out, since they are not audio: %s.", count, first_few(others, 20))
+    return files.filter(~endings.is_in(others))
 
 
 def _require_equal_channels(source: Source) -> None:
@@ -166,7 +186,7 @@ def _cautions(recordings: pl.DataFrame) -> list[str]:
             "rates will look far better than they are across sessions."
         )
     if "dev" not in recordings["set"]:
-        notes.append("There are too few speakers for a development set, so scores will not be calibrated.")
+        notes.append("There are too few speakers for a development set, for calibration, or for intervals.")
     if (tested := recordings.filter(set="eval")["speaker"].n_unique()) < 30:
         notes.append(f"With {tested} evaluation speakers, expect wide intervals.")
     background = recordings.filter(set="background")["speaker"]

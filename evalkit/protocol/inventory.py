@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
+import polars as pl
 
 from evalkit.audio import AudioInfo, Source, decode, probe, split_location
-from evalkit.components import Rows
+from evalkit.components import Array, Rows
 from evalkit.errors import InputError, first_few
-from evalkit.hashing import hash_files
-from evalkit.protocol.checks import find_problems, used_rows
+from evalkit.hashing import hash_files, signature
+from evalkit.protocol.checks import find_copies, find_problems, used_rows
 from evalkit.protocol.model import Protocol
 from evalkit.trials import NONTARGET, TARGET
 
@@ -49,6 +50,8 @@ def take_inventory(protocol: Protocol, *, read_files: bool = True) -> Inventory:
         files.read_headers()
         problems += files.problems()
         notes += files.notes()
+        copies, allowed = find_copies(protocol, None, files.fingerprints())
+        problems, notes = list(dict.fromkeys(problems + copies)), list(dict.fromkeys(notes + allowed))
 
     def size(name: str, rows: Rows) -> Size:
         hours = float(files.seconds[rows].sum()) / 3600
@@ -94,6 +97,17 @@ class _Files:
             else:
                 self.seconds[row], self.rates[source.path] = info.seconds, info.sample_rate
 
+    def fingerprints(self) -> Array:
+        """Decodes only the recordings that are as long as one in a file of another size, as a copy would be."""
+        rows = np.flatnonzero(self.seconds > 0)
+        sources = self.protocol.sources(rows)
+        sizes = [(signature(source.path) or (0,))[0] for source in sources]
+        found = pl.DataFrame({"seconds": self.seconds[rows], "size": sizes}).with_row_index()
+        suspects = found.filter(pl.col("size").n_unique().over("seconds") > 1)["index"].to_list()
+        fingerprints = np.zeros(len(self.seconds), np.uint64)
+        fingerprints[rows[suspects]] = list(_in_threads(_fingerprint, [sources[place] for place in suspects]))
+        return fingerprints
+
     def problems(self) -> Iterator[str]:
         if faults := list(dict.fromkeys(self.faults)):
             more = f"\n    and {len(faults) - 20:,} more" if len(faults) > 20 else ""
@@ -134,3 +148,12 @@ def _header(source: Source) -> AudioInfo | str:
     except InputError as error:
         return str(error)
     return info
+
+
+def _fingerprint(source: Source) -> int:
+    """0 for silence, and for damage that a run will name."""
+    try:
+        sound = next(decode([source]))
+    except InputError:
+        return 0
+    return sound.fingerprint() if sound.samples.any() else 0

@@ -20,6 +20,7 @@ from evalkit.protocol.lists import Lists
 from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.schema import BACKGROUND_SET, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
 from evalkit.tables import Table, column_name, read_recordings
+from evalkit.text import readable
 from evalkit.trials import NONTARGET
 
 
@@ -55,7 +56,7 @@ def load_protocol(
         if name in used:
             sets[name], set_problems[name] = loader.training_set(name, set_spec)
     return Protocol(
-        name=spec.name or path.stem,
+        name=spec.name or readable(path.stem),
         description=spec.description,
         path=path,
         sample_rate=spec.sample_rate,
@@ -67,6 +68,7 @@ def load_protocol(
         audio=loader.catalogue.audio,
         allow_commands=allow_commands,
         set_problems=set_problems,
+        tags=frozenset(tag for name, each in spec.conditions.items() for tag in (name, *each.tags)),
         notes=tuple(loader.lists.notes),
     )
 

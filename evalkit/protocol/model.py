@@ -85,6 +85,8 @@ class Protocol:
     set_problems: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What loading found wrong with each set. `require_sound` reports it, for the sets that a run uses."""
     notes: tuple[str, ...] = ()
+    tags: frozenset[str] = frozenset()
+    """The names and tags of all its conditions, loaded or not."""
 
     def sources(self, rows: Sequence[int] | Rows) -> list[Source]:
         audio = self.audio[np.asarray(rows, np.int64)]

@@ -7,26 +7,40 @@ import numpy as np
 import polars as pl
 
 from evalkit.audio.source import split_location
-from evalkit.components import Rows
+from evalkit.components import Array, Rows
 from evalkit.protocol.lists import positions
 from evalkit.protocol.model import MIX, Condition, Protocol
 
 
 class Overlaps:
-    def __init__(self, protocol: Protocol, rows: Rows, digests: Mapping[str, str | None]) -> None:
-        """Files with no digest are told apart by their paths."""
-        audio = protocol.audio[rows].with_columns(row=rows).drop_nulls("path")
+    @classmethod
+    def of_files(cls, protocol: Protocol, rows: Rows, digests: Mapping[str, str | None]) -> "Overlaps":
+        """Files with no digest are told apart by their paths, and recordings with no path by their ids."""
+        own = "\0" + protocol.recordings["id"].gather(rows)
+        audio = protocol.audio[rows].with_columns(pl.col("path").fill_null(own), row=rows)
         paths = audio["path"].unique(maintain_order=True)
         contents = pl.Series([_content(path, digests.get(path)) for path in paths], dtype=pl.String).rank("dense")
         chosen = pl.col("channel")
         every_channel = audio["channel"].filter(audio["channel"] != MIX).unique().to_list() or [0]
-        self._spans = audio.select(
+        spans = audio.select(
             "row",
             content=contents.gather(positions(audio["path"], paths)).cast(pl.Int64),
             channel=pl.when(chosen != MIX).then(pl.concat_list(chosen)).otherwise(pl.lit(every_channel)),
             start=pl.col("start").fill_null(0),
             end=pl.col("end").fill_null(np.inf),
-        ).explode("channel")
+        )
+        return cls(protocol, spans.explode("channel"))
+
+    @classmethod
+    def of_sounds(cls, protocol: Protocol, fingerprints: Array) -> "Overlaps":
+        """From a number for each recording's decoded samples, or 0. It finds a copy in another lossless format."""
+        rows = np.flatnonzero(fingerprints)
+        contents = np.unique(fingerprints[rows], return_inverse=True)[1]
+        spans = pl.DataFrame({"row": rows, "content": contents}).with_columns(channel=0, start=0.0, end=np.inf)
+        return cls(protocol, spans)
+
+    def __init__(self, protocol: Protocol, spans: pl.DataFrame) -> None:
+        self._spans = spans
         self._contents = np.full(len(protocol.recordings), -1)
         self._contents[self._spans["row"].to_numpy()] = self._spans["content"].to_numpy()
 

@@ -7,8 +7,10 @@ from typing import Any
 from evalkit.analysis.results import Results, Row
 from evalkit.analysis.scored import Decision
 from evalkit.report.table import Cell, Column, Line, Listing, ResultTable
-from evalkit.report.wording import grouped, system_label
+from evalkit.report.wording import cross_validated, grouped, system_label
 from evalkit.text import settings, show
+
+_FOLDS = "Where a condition is fitted on itself, its figures use weights like these from its other speakers."
 
 
 def weight_tables(rows: Sequence[Row]) -> list[ResultTable]:
@@ -26,7 +28,9 @@ def weight_tables(rows: Sequence[Row]) -> list[ResultTable]:
         columns = [*dict.fromkeys(column for line in lines for column in reversed(line.cells))][::-1]
         title = "Calibration weights" if plain else "Fusion weights"
         title += " of the first seed" if any(row.spread for row in own) else ""
-        tables.append(ResultTable(title, "", ("System", "Condition", *swept, "Fitted on"), columns, lines, minor=plain))
+        caption = _FOLDS if any(map(cross_validated, own)) else ""
+        headings = ("System", "Condition", *swept, "Fitted on")
+        tables.append(ResultTable(title, "", headings, columns, lines, caption=caption, minor=plain))
     return tables
 
 

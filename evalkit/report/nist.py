@@ -45,7 +45,7 @@ def export_nist(results: Results, folder: Path, form: str) -> list[Path]:
         stage.commit()
     if lacking:
         log.warning("left out, having no calibrated LLRs: %s.", _places(lacking))
-    if fitted := [one for one in results.scored if one.calibration and one.calibration.get("on_itself")]:
+    if fitted := [one for one in results.scored if (one.calibration or {}).get("fitted_on") == one.condition]:
         log.warning("fitted on their own trials' labels, so no fair submission: %s.", _places(fitted))
     return [folder / name for name in stage.names]
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
+from evalkit.errors import first_few
 from evalkit.report.details import decided, weight_tables
 from evalkit.report.table import Cell, Column, Line, ResultTable, Summary
-from evalkit.report.wording import MARK, SELF_CALIBRATED, grouped, self_calibrated, system_label
+from evalkit.report.wording import MARK, SELF_CALIBRATED, cross_validated, grouped, self_calibrated, system_label
 from evalkit.text import settings, show
 
 Placed = Row | Comparison
@@ -55,6 +56,8 @@ class _Layout:
             sentences.append(f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seeds.")
         if any(self_calibrated(row) for row in rows):
             sentences.append(f"{MARK} {SELF_CALIBRATED}")
+        if folded := dict.fromkeys(row.condition for row in rows if cross_validated(row)):
+            sentences.append(f"Calibrated by cross-validation over speakers: {first_few(folded)}.")
         sentences += [f"({number}) Undefined: {why.rstrip('.')}." for number, why in enumerate(reasons, 1)]
         counts = grouped(rows, self._section)
         if table.section_heading and all(len({_counts(row) for row in own}) == 1 for own in counts.values()):
@@ -85,7 +88,7 @@ class _Layout:
         higher = [metric.label for metric in compared if not metric.lower_is_better]
         direction = "Negative is better" + (f", except for {', '.join(higher)}." if higher else ".")
         families = " or ".join(map(str, sorted({pair.family for pair in pairs})))
-        correction = "" if families == "1" else f", Bonferroni-corrected for {families} comparisons"
+        correction = "" if families == "1" else f", {pairs[0].correction}-corrected for {families} comparisons"
         caption = f"{direction} Paired {CONFIDENCE:.0%} intervals and p-values{correction}. * p < {1 - CONFIDENCE:.2g}."
         return replace(table, caption=caption)
 

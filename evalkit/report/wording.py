@@ -23,5 +23,9 @@ def self_calibrated(row: Row) -> bool:
     return bool(row.calibration and row.calibration.get("on_itself"))
 
 
+def cross_validated(row: Row) -> bool:
+    return "cross_validated" in (row.calibration or {})
+
+
 def system_label(row: Row) -> str:
     return f"{row.system} {MARK}" if self_calibrated(row) else row.system

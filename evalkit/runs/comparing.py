@@ -17,7 +17,7 @@ from evalkit.trials.reading import ScoreFile, load_key, load_scores
 
 
 def gather(
-    paths: Sequence[Path], key: Path | None, cost: Cost | None, conditions: Sequence[str], llr: bool, columns: Columns
+    paths: Sequence[Path], key: Path | None, cost: Cost | None, conditions: Sequence[str], columns: Columns
 ) -> tuple[list[Scored], Cost]:
     """The scores of run folders and of score files, in the given order, and the cost to judge them by.
 
@@ -37,7 +37,7 @@ def gather(
     shared_key = None if key is None else load_key(key)
     for path in paths:
         if path not in runs:
-            found[path] = _place(path, names[path], shared_key, lists, bool(conditions), llr, columns)
+            found[path] = _place(path, names[path], shared_key, lists, bool(conditions), columns)
     found = {path: found[path] for path in paths}
     _refuse_unlike(found)
 
@@ -64,10 +64,10 @@ def _with_named_conditions(found: dict[Path, list[Scored]]) -> dict[Path, list[S
 
 
 def _place(
-    path: Path, name: str, key: Trials | None, lists: dict[str, Trials], chosen: bool, llr: bool, columns: Columns
+    path: Path, name: str, key: Trials | None, lists: dict[str, Trials], chosen: bool, columns: Columns
 ) -> list[Scored]:
     """A score file as a system on the runs' conditions."""
-    file = load_scores(path, columns)
+    file, llr = load_scores(path, columns), bool(columns.scale)
     if not lists:
         return [keyed(file, key, name, ALL_TRIALS, llr)]
     notes: list[str] = []

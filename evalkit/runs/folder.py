@@ -63,7 +63,9 @@ def write_folder(results: Results, out: Path, page: str, derived: Callable[[], l
             replaced = [name for name in (RESULTS, _REPORT) if _digest(out / name) == earlier.get(name)]
             stage.commit(discard=[*replaced, FILE_LIST])
         else:
-            stage.commit(keep=[RESULTS, FILE_LIST, *earlier, *derived()] if earlier else [RESULTS])
+            lists = [one.trials.source for one in results.scored if one.trials.lines is not None]
+            keep = [RESULTS, FILE_LIST, *earlier, *derived()] if earlier else [RESULTS]
+            stage.commit(keep, inputs={*results.provenance.get("inputs", []), *lists})
 
 
 def read_run(folder: str | Path, scores: bool = True) -> Results:

@@ -1,26 +1,32 @@
 """Calibrates or fuses score files."""
 
 import filecmp
+import re
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import polars as pl
 
 from evalkit.analysis import Scored
 from evalkit.chain.calibration import Calibration
-from evalkit.components import Fuser
+from evalkit.chain.folds import TOO_FEW, cross_validate
+from evalkit.components import Array, Fuser
 from evalkit.components.registry import describe, installed, parse_spec
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.runs.keyed import keyed
 from evalkit.runs.outside import short_names
-from evalkit.trials import Trials
+from evalkit.trials import Trials, checks
 from evalkit.trials.columns import Columns
+from evalkit.trials.joining import ABSENT, find_trials
 from evalkit.trials.reading import ScoreFile, load_key, load_scores
 from evalkit.trials.stored import write_scores
 
 FITTED, APPLIED, FUSED = "dev", "eval", "fusion"
+UNLIKE_SPREAD = 4
 
 
 def write_llrs(scored: Scored, path: Path) -> None:
@@ -58,16 +64,66 @@ def fuse_files(
     fitted = _parts(paths, key, names, FITTED, columns)
     if not fitted[0].trials.judged:
         raise InputError(f"{paths[0]}: it has scores but no labels to fit on. Give the key with --key.")
-    calibration = Calibration.fit(chosen, fitted[0].trials, [part.scores for part in fitted], cost, FITTED)
+    trials, scores = fitted[0].trials, [part.scores for part in fitted]
 
-    scored: list[Scored] = []
-    for parts in [fitted, _parts(apply_to, apply_key, names, APPLIED, columns)] if apply_to else [fitted]:
-        first = parts[0]
-        llrs = calibration.apply(first.trials, [part.scores for part in parts])
-        weights = calibration.describe(names, first.condition)
-        calibrated = first.changed(llrs=llrs, calibration=weights, options={"fuser": describe(chosen)})
-        scored += [calibrated] if len(parts) == 1 else [*parts, calibrated.changed(system=fused_name, scores=llrs)]
-    return scored
+    def with_llrs(parts: list[Scored], llrs: Array, account: dict[str, Any]) -> list[Scored]:
+        calibrated = parts[0].changed(llrs=llrs, calibration=account, options={"fuser": describe(chosen)})
+        return [calibrated] if len(parts) == 1 else [*parts, calibrated.changed(system=fused_name, scores=llrs)]
+
+    calibration = Calibration.fit(chosen, trials, scores, cost, FITTED)
+    held_out = cross_validate(chosen, trials, scores, names, cost, FITTED)
+    scored = with_llrs(fitted, *held_out) if held_out else fitted
+    if not apply_to:
+        if not held_out:
+            raise InputError(f"{paths[0]}: {TOO_FEW}. Add trials, or give other scores to --apply the weights to.")
+        return scored
+    applied = _parts(apply_to, apply_key, names, APPLIED, columns)
+    _require_same_order(paths, apply_to, fitted, applied)
+    shared = _shared_with(fitted[0], applied[0], apply_to[0])
+    applied = [part.changed(notes=part.notes + shared) for part in applied]
+    llrs = calibration.apply(applied[0].trials, [part.scores for part in applied])
+    return scored + with_llrs(applied, llrs, calibration.describe(names))
+
+
+def _require_same_order(
+    paths: Sequence[Path], apply_to: Sequence[Path], fitted: Sequence[Scored], applied: Sequence[Scored]
+) -> None:
+    """By the words that tell each list's files apart or, where those say nothing, by the spread of their scores."""
+    ours, theirs = _own_words(paths), _own_words(apply_to)
+    spreads = [np.log([part.scores.std() or 1 for part in parts]) for parts in (fitted, applied)]
+    for place, path in enumerate(apply_to):
+        like = [other for other, words in enumerate(ours) if words & theirs[place]]
+        gaps = np.abs(spreads[0] - spreads[1][place])
+        if not like and gaps[place] > np.log(UNLIKE_SPREAD):
+            like = np.flatnonzero(gaps < np.log(UNLIKE_SPREAD) / 2).tolist()
+        if like and place not in like:
+            raise InputError(
+                f"{path} would get the weight of {paths[place]}, but looks like the system of {paths[like[0]]}. Give "
+                "the --apply files in the order of the others. If they are, name each pair alike."
+            )
+
+
+def _own_words(paths: Sequence[Path]) -> list[set[str]]:
+    words = [set(re.findall(r"[^\W_]+", str(path.resolve()).lower())) for path in paths]
+    return [own - set.intersection(*words) for own in words]
+
+
+def _shared_with(dev: Scored, other: Scored, path: Path) -> list[str]:
+    """Refuses trials that the weights were fitted on. Shared ids alone may only be numbered alike."""
+    if dev.trials.has_ids and other.trials.has_ids and not checks.repeats(other.trials):
+        rows = find_trials(other.trials, dev.trials)
+        again = int(np.sum((rows != ABSENT) & (dev.scores[rows] == other.scores)))
+    else:
+        again = len(other.scores) * np.array_equal(np.sort(dev.scores), np.sort(other.scores))
+    if again:
+        raise InputError(
+            f"{path}: {again:,} of its trials and scores are those that the weights are fitted on. "
+            "Leave out --apply, to have them calibrated by cross-validation."
+        )
+    ours, theirs = (pl.concat([one.trials.models.ids, one.trials.tests.ids]).unique() for one in (dev, other))
+    if dev.trials.has_ids and (shared := ours.is_in(theirs.implode()).sum()):
+        return [f"{shared:,} ids are in both {FITTED} and {APPLIED}. If they are the same voices, that is leakage."]
+    return []
 
 
 def _parts(

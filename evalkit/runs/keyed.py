@@ -42,7 +42,7 @@ def keyed(file: ScoreFile, key: Trials | None, system: str, condition: str, llr:
                 "decisions and not the truth, these figures mean nothing: give --key."
             )
             log.warning("%s", notes[-1])
-    notes += [*checks.left_out(key), *checks.contradictions(key)]
+    notes += checks.of_outside_scores(key)
     if key is not file.trials:
         file, found = _joined(file, key)
         notes = found + notes

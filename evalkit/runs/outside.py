@@ -7,6 +7,7 @@ from pathlib import Path
 from evalkit.analysis import Scored
 from evalkit.errors import InputError
 from evalkit.runs.keyed import keyed
+from evalkit.text import readable
 from evalkit.trials.columns import Columns
 from evalkit.trials.reading import load_key, load_pair, load_scores, with_speakers
 from evalkit.trials.stored import run_folder
@@ -15,7 +16,7 @@ ALL_TRIALS = "all"
 
 
 def read_systems(
-    sources: Sequence[Path | tuple[Path, Path]], key: Path | None, speakers: Path | None, llr: bool, columns: Columns
+    sources: Sequence[Path | tuple[Path, Path]], key: Path | None, speakers: Path | None, columns: Columns
 ) -> list[Scored]:
     """A system per file, and per pair of files of target and non-target scores, ready for `evaluate`."""
     names = short_names([source[0] if isinstance(source, tuple) else source for source in sources])
@@ -27,7 +28,7 @@ def read_systems(
         file = load_pair(*source, columns) if isinstance(source, tuple) else load_scores(source, columns)
         if speakers and not shared:
             file = replace(file, trials=with_speakers(file.trials, speakers))
-        scored.append(keyed(file, shared, name, ALL_TRIALS, llr))
+        scored.append(keyed(file, shared, name, ALL_TRIALS, llr=bool(columns.scale)))
         del file  # before the next one is read
     return scored
 
@@ -43,8 +44,8 @@ def short_names(paths: Sequence[Path]) -> list[str]:
     differing = ["/".join(part for part in path.parts if part not in common) for path in whole]
     for names in (stems, [path.name for path in given], differing):
         if all(names) and len(set(names)) == len(names):
-            return names
-    return [str(path) for path in whole]
+            return list(map(readable, names))
+    return list(map(readable, whole))
 
 
 def _stem(path: Path) -> str:

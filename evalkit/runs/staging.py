@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
@@ -41,13 +41,18 @@ class Staging:
     def staged(self, name: str) -> Path:
         return self.folder / _PENDING / "new" / name
 
-    def commit(self, keep: Sequence[str] = (), discard: Sequence[str] = ()) -> None:
+    def commit(self, keep: Sequence[str] = (), discard: Sequence[str] = (), inputs: Collection[str] = ()) -> None:
         """Move `keep` aside, drop `discard`, and bring in the new files, each in order.
 
         Anything else that is in their way is moved aside too, unless it has the same bytes.
         """
         obstacles = [found for name in self.names if (found := self._obstacle(name)) and found not in discard]
         keep = [name for name in dict.fromkeys([*keep, *obstacles]) if self._holds(name)]
+        for path in (Path(each) for each in inputs if os.path.isfile(each)):  # noqa: PTH113 (false on any error)
+            if any(path.resolve().is_relative_to((self.folder / name).resolve()) for name in keep):
+                raise InputError(
+                    f"{path} is an input, and writing to {self.folder} would move it. Choose another --out."
+                )
         aside = self._vacant()
         moves = [(name, f"{aside}/{name}") for name in keep]
         moves += [(name, f"{_PENDING}/old/{name}") for name in discard]
@@ -89,11 +94,18 @@ class Staging:
 
 
 @contextmanager
-def staging(folder: Path) -> Iterator[Staging]:
-    """One writer at a time. Leaving without a commit changes nothing."""
+def one_writer(folder: Path) -> Iterator[None]:
+    """Its holder may take it again, and so make several commits with no other writer's between them."""
     check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _LOCK):
+    with FileLock(folder.resolve() / _LOCK, is_singleton=True):
+        yield
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Staging]:
+    """Leaving without a commit changes nothing."""
+    with one_writer(folder):
         _finish(folder)
         (folder / _PENDING).mkdir()
         try:

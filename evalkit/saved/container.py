@@ -9,11 +9,11 @@ import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
 from evalkit.components import Arrays
-from evalkit.engine.cache import publish, scratch_file
 from evalkit.errors import InputError
 from evalkit.hashing import digest
+from evalkit.new_files import write_whole
 
-VERSION = 2  # adds audio stages, a VAD and more of what a plugin depends on, all of which format 1 may lack
+VERSION = 2  # adds audio stages, a VAD, guards, durations and a plugin's dependencies, which format 1 lacks
 
 
 def require_free(path: Path, replace: bool) -> None:
@@ -28,9 +28,7 @@ def write(path: Path, kind: str, description: dict[str, Any], arrays: Arrays, re
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     text = json.dumps(description)
     metadata = {"kind": kind, "format": str(VERSION), "description": text, "checksum": _checksum(text, arrays)}
-    with scratch_file(path.parent) as file:
-        file.write(safetensors.numpy.save(arrays, metadata))
-        publish(file, path)
+    write_whole(path, safetensors.numpy.save(arrays, metadata))
 
 
 def read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays, str]:

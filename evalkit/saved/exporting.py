@@ -14,8 +14,11 @@ from evalkit.engine.cache import Cache
 from evalkit.engine.plan import Plan
 from evalkit.engine.runner import Runner, carry_out
 from evalkit.errors import InputError
+from evalkit.protocol.checks import used_sets
+from evalkit.protocol.model import union
 from evalkit.running import make_plan, provenance
-from evalkit.saved import container, requirements
+from evalkit.saved import container, guards, requirements
+from evalkit.saved.durations import ByDuration
 from evalkit.saved.verifier import SYSTEM, Verifier
 from evalkit.system import SystemSource
 
@@ -65,8 +68,9 @@ def _narrowed(plan: Plan, name: str | None) -> tuple[Plan, str]:
 def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
     protocol, variant = runner.protocol, runner.plan.variants[0]
     condition, system = protocol.conditions[name], variant.systems[name]
-    calibration = runner.calibrate(system, condition.calibrate_on or name, variant.seed)
-    arrays, parts = saving.nest("fuser", calibration.state), []
+    source = protocol.conditions[condition.calibrate_on or name]
+    durations, arrays = ByDuration.fit(runner, system, source.name, variant.seed).save()
+    parts = []
     for number, chain in enumerate(system.chains):
         feed, by_partition = runner.feed(chain, condition, variant.seed), []
         for place, partition in enumerate([None] if feed.partitions is None else sorted(set(feed.partitions))):
@@ -76,6 +80,11 @@ def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
             by_partition.append({"partition": partition, **description, **needed})
             arrays |= saving.nest(f"{number}/{place}", own)
         parts.append(by_partition)
+    partitions = sorted({each["partition"] for part in parts for each in part} - {None})
+    roles = {role for chain in system.chains for role in chain.roles()}
+    rows = union(source.rows, *used_sets(protocol, roles).values())
+    traits, judge = guards.learn(protocol, rows, partitions, runner.store.executor)
+    origin = provenance(runner.plan)
     description = {
         "name": system.name,
         "fused": system.fused,
@@ -83,7 +92,8 @@ def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
         "parts": parts,
         "partition_column": protocol.partition,
         "cost": protocol.cost.model_dump(mode="json"),
-        "calibrated_on": calibration.fitted_on,
-        "provenance": provenance(runner.plan),
+        "calibrated_on": source.name,
+        "traits": traits,
+        "provenance": {key: origin[key] for key in ("protocol", "description", "seeds", "kernels", "versions")},
     }
-    return description, arrays
+    return description | durations, arrays | saving.nest("judge", judge)

@@ -10,7 +10,6 @@ import polars as pl
 
 from evalkit.audio import Audio
 from evalkit.chain import saving
-from evalkit.chain.calibration import Calibration
 from evalkit.chain.handles import load_rows
 from evalkit.chain.saving import nest, under
 from evalkit.chain.stages import ENROLL, TEST
@@ -19,11 +18,16 @@ from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Fuser
 from evalkit.components.registry import installed
 from evalkit.cost import Cost
 from evalkit.direct import read_audio
-from evalkit.errors import InputError
+from evalkit.errors import InputError, first_few
 from evalkit.saved import container, requirements
+from evalkit.saved.durations import ByDuration
+from evalkit.saved.guards import Guards
+from evalkit.saved.listening import Hearing
 from evalkit.trials import SECONDS, UNLABELLED, Side, Trials
 
 SYSTEM, SPEAKER = "evalkit system", "evalkit speaker"
+SHORTEST_SECONDS = 0.5  # for judging whether it is speech
+LIKELIEST = 5  # a speaker's own enrolment scores far above any other voice
 Recording: TypeAlias = str | Path | Audio
 Channel: TypeAlias = int | Literal["mix"] | None
 
@@ -35,6 +39,11 @@ class Speaker:
     system: str
     """The checksum of the exported system that enrolled it."""
     arrays: Arrays = field(repr=False)
+
+    @property
+    def seconds(self) -> float:
+        """Of speech in its enrolment."""
+        return float(self.arrays["0/seconds"][0])
 
     def save(self, path: str | Path, replace: bool = False) -> None:
         description = {"name": self.name, "partition": self.partition, "system": self.system}
@@ -52,9 +61,12 @@ class Verdict:
     score: float
     """As in a run's score files."""
     llr: float
-    """The calibrated natural-log likelihood ratio."""
+    """The natural-log likelihood ratio, calibrated for these durations, and within what the calibration supports."""
     accepted: bool
     """Whether the LLR reaches the Bayes threshold of the cost."""
+    enrolled_seconds: float
+    test_seconds: float
+    """Of speech."""
 
 
 class _Part:
@@ -114,7 +126,8 @@ class Verifier:
             {trained["partition"] for part in self._description["parts"] for trained in part} - {None}
         )
         fuser = installed().create(Fuser, self._description["fuser"], self._where)
-        self._calibration = Calibration(fuser, under("fuser", self._arrays), self.calibrated_on)
+        self._calibration = ByDuration.load(fuser, self._description, self._arrays)
+        self._guards = Guards.load(self._description, under("judge", self._arrays), self.partitions)
         self._parts: dict[str | None, list[_Part]] = {}
 
     def enroll(
@@ -124,14 +137,18 @@ class Verifier:
         partition: str | None = None,
         channel: Channel = None,
     ) -> Speaker:
-        """A system with a background model per partition (such as gender) needs the speaker's."""
+        """Where the system has a background model per partition, such as gender, the voice chooses by default."""
         recordings = [recordings] if isinstance(recordings, str | Path | Audio) else recordings
         if not recordings:
             raise InputError(f"give at least one recording of '{name}'.")
-        partition = self._partition(partition, self.partitions)
         sounds, arrays = [_read(recording, channel) for recording in recordings], Arrays()
+        names, hearings = first_few(name for name, _ in sounds), [self._hear(*sound) for sound in sounds]
+        voice = np.mean([hearing.voice for hearing in hearings], axis=0)
+        partition = self._guards.partition(names, voice, partition, self.partitions)
         for number, part in enumerate(self._parts_of(partition)):
             arrays |= nest(str(number), part.enroll(sounds))
+        self._require_length(names, ENROLL, arrays["0/seconds"][0])
+        arrays |= {f"onsets/{number}": hearing.onsets.astype(np.float16) for number, hearing in enumerate(hearings)}
         return Speaker(name, partition, self._checksum, arrays)
 
     def verify(
@@ -150,40 +167,62 @@ class Verifier:
             if speaker.system != self._checksum:
                 raise InputError(f"'{speaker.name}' was enrolled with another export than {self._where}. Enrol again.")
         # Calibration has seen no trial across partitions, so an LLR for one would mean nothing.
-        partition = self._partition(partition, sorted({speaker.partition for speaker in speakers if speaker.partition}))
-        speakers, sound = [speaker for speaker in speakers if speaker.partition == partition], _read(recording, channel)
+        sound, choices = _read(recording, channel), sorted({each.partition for each in speakers if each.partition})
+        self._require_length(sound[0], TEST, len(sound[1].samples) / sound[1].sample_rate)
+        hearing = self._hear(*sound)
+        partition = self._guards.partition(sound[0], hearing.voice, partition, choices)
+        speakers = [speaker for speaker in speakers if speaker.partition == partition]
         found = [
             part.score(sound, [under(str(number), speaker.arrays) for speaker in speakers])
             for number, part in enumerate(self._parts_of(partition))
         ]
         first_scores, *seconds = found[0]
+        self._require_length(sound[0], TEST, seconds[1][0])
+        for speaker in speakers:
+            self._require_length(f"the enrolment of '{speaker.name}'", ENROLL, speaker.seconds)
+        for place in np.argsort(first_scores)[-LIKELIEST:]:
+            if self._is_enrolled_on(speakers[place], sound, hearing, speakers[place].seconds == seconds[1][0]):
+                raise InputError(f"{sound[0]}: '{speakers[place].name}' was enrolled on it. Verify other audio.")
         rows = np.arange(len(speakers), dtype=np.int32)
         models = Side(pl.Series([speaker.name for speaker in speakers]), rows)
         tests = Side(pl.Series([sound[0]]), np.zeros_like(rows))
         trials = Trials(models, tests, np.full(len(rows), UNLABELLED, np.int8)).with_column(SECONDS, *seconds)
-        llrs = self._calibration.apply(trials, [scores for scores, _, _ in found])
-        scores = llrs if self._description["fused"] else first_scores
+        parts = [scores for scores, _, _ in found]
+        llrs = self._calibration.apply(trials, parts)
+        scores = self._calibration.whole.apply(trials, parts) if self._description["fused"] else first_scores
         threshold = Cost.of(cost or self.cost).threshold
+        numbers = np.column_stack([scores, llrs, seconds[0], np.repeat(seconds[1], len(rows))]).tolist()
         verdicts = [
-            Verdict(speaker.name, score, llr, llr >= threshold)
-            for speaker, score, llr in zip(speakers, scores.tolist(), llrs.tolist(), strict=True)
+            Verdict(speaker.name, score, llr, llr >= threshold, enrolled_seconds, test_seconds)
+            for speaker, (score, llr, enrolled_seconds, test_seconds) in zip(speakers, numbers, strict=True)
         ]
-        return sorted(verdicts, key=lambda verdict: -verdict.llr)
+        return sorted(verdicts, key=lambda verdict: (-round(verdict.llr, 9), -verdict.score))
 
-    def _partition(self, given: str | None, choices: Sequence[str]) -> str | None:
-        if not choices or (given is None and len(choices) == 1):
-            return choices[0] if choices else None
-        if given not in choices:
+    def _hear(self, name: str, sound: Audio) -> Hearing:
+        if (seconds := len(sound.samples) / sound.sample_rate) < SHORTEST_SECONDS or not sound.samples.any():
+            raise InputError(f"{name}: no speech was found. It is silent, or too short at {seconds:.2g} s.")
+        hearing = Hearing.of(sound)
+        self._guards.require_speech(name, hearing)
+        return hearing
+
+    def _require_length(self, name: str, use: str, seconds: float) -> None:
+        if seconds < (least := self._calibration.least_seconds[use]):
             raise InputError(
-                f"{self.name} has a model for each {self.partition_column}. "
-                f"Say which one the voice belongs to, with --partition {' or '.join(choices)}."
+                f"{name}: {seconds:.1f} s is too short: the calibration holds from {least:.1f} s of speech."
             )
-        return given
+
+    def _is_enrolled_on(self, speaker: Speaker, sound: tuple[str, Audio], hearing: Hearing, as_long: bool) -> bool:
+        if onsets := under("onsets", speaker.arrays):
+            return any(map(hearing.is_part_of, onsets.values()))
+        if not as_long:  # a speaker of format 1 shows only whether the whole recording gives its model
+            return False
+        again = nest("0", self._parts_of(speaker.partition)[0].enroll([sound]))
+        return all(np.allclose(array, speaker.arrays[name], atol=1e-4) for name, array in again.items())
 
     def _parts_of(self, partition: str | None) -> list[_Part]:
         if partition not in self._parts:
             self._parts[partition] = [
-                _Part(trained, under(f"{number}/{place}", self._arrays), self._calibration.fuser, self._where)
+                _Part(trained, under(f"{number}/{place}", self._arrays), self._calibration.whole.fuser, self._where)
                 for number, part in enumerate(self._description["parts"])
                 for place, trained in enumerate(part)
                 if trained["partition"] in (None, partition)

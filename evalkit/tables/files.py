@@ -10,7 +10,8 @@ import polars as pl
 
 from evalkit.errors import InputError
 
-AUDIO_FILES = ("*.wav", "*.flac", "*.sph", "*.ogg", "*.opus", "*.mp3", "*.m4a", "*.aif", "*.aiff", "*.au")
+_AUDIO_SUFFIXES = "wav flac sph ogg oga opus mp3 m4a mp4 aac amr 3gp webm mka wma caf aif aiff au"
+AUDIO_FILES = tuple(f"*.{suffix}" for suffix in _AUDIO_SUFFIXES.split())
 
 
 def find_files(folder: Path, *patterns: str) -> list[str]:

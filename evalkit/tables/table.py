@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,6 +45,8 @@ class Table:
     """Each row's line in the file, from 1. None for rows that came from no line."""
     has_header: bool = False
     separator: str = " "
+    written_as: Mapping[str, str | None] = field(default_factory=dict)
+    """The file's own names for columns whose role was guessed."""
 
     @classmethod
     def of(cls, path: Path, rows: "Table | pl.DataFrame") -> "Table":

@@ -2,10 +2,10 @@
 
 import gzip
 import itertools
-import logging
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -18,7 +18,6 @@ _BLOCK_CHARACTERS = 8_000_000
 _HEAD_LINES = 100
 _TEXT, _LINE, _CELLS = pl.col("text"), pl.col("line"), pl.col("cells")
 _IS_COMMENT = _TEXT.str.strip_chars_start().str.starts_with("#")
-log = logging.getLogger(__name__)
 
 
 def read_table(path: Path, names: Collection[str] = (), *, separator: str | None = None) -> Table:
@@ -82,12 +81,21 @@ def _blocks(path: Path) -> Iterator[pl.DataFrame]:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
             while (text := file.read(_BLOCK_CHARACTERS) + file.readline(limits.LINE_BYTES + 1)) or not done:
                 block = _numbered(path, text.removesuffix("\n"), done + 1)
+                if done <= limits.LIST_ROWS // 8 < done + block.height:  # count the rest before it fills the memory
+                    with opener(path, "rb") as raw:
+                        _require_few_lines(path, raw)
                 done += block.height
-                if done > limits.LIST_ROWS:
-                    raise InputError(f"{path}: it has over {limits.LIST_ROWS:,} lines, the limit. Split it.")
                 yield block.filter(_TEXT.str.contains(r"\S"))
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+
+
+def _require_few_lines(path: Path, file: Any) -> None:
+    lines = 0
+    while block := file.read(_BLOCK_CHARACTERS):
+        lines += block.count(b"\n") or block.count(b"\r")
+        if lines > limits.LIST_ROWS:
+            raise InputError(f"{path}: it has over {limits.LIST_ROWS:,} lines, the limit. Split it.")
 
 
 def _numbered(path: Path, text: str, first_line: int) -> pl.DataFrame:
@@ -131,12 +139,10 @@ def _split_quoted(path: Path, block: pl.DataFrame, separator: str) -> pl.DataFra
 
 
 def _without_comments(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-    whole_row = _TEXT.str.count_matches(layout.separator, literal=True) == len(layout.columns) - 1
-    if len(unclear := block.filter(_TEXT.str.contains(r"^#[^\s#]") & whole_row)):
-        log.warning(
-            "%s, line %d: %d row(s) that start with # are taken as comments. If an id starts with #, quote it.",
-            *(path, unclear["line"][0], len(unclear)),
-        )
+    gaps = _TEXT.str.strip_chars_end(" ").str.count_matches(r"\s+" if layout.separator == SPACES else layout.separator)
+    whole_row = gaps == len(layout.columns) - 1
+    unclear = block.filter(_TEXT.str.contains(r"^#[^\s#]") & whole_row)
+    _refuse(path, unclear, "this may be a comment, or a row whose id starts with #. Add a space after #, or quotes.")
     block = block.filter(~_IS_COMMENT)
     if layout.separator == SPACES:
         return block.with_columns(_TEXT.str.replace(r'\s#\s[^"]*$', ""))

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -48,6 +49,7 @@ class ConformanceError(AssertionError):
 def check(
     component: Component | type[Component],
     *,
+    features: FeatureExtractor | None = None,
     ubm: Ubm | type[Ubm] | None = None,
     backend: Backend | type[Backend] | None = None,
     scorer: Scorer | type[Scorer] | None = None,
@@ -57,15 +59,18 @@ def check(
 ) -> None:
     """Raise `ConformanceError` unless the component, a class or an instance with options, keeps its contract.
 
-    `ubm`, `backend` and `scorer` are its partners in a system; by default, installed ones that fit. `speech` gives
-    other dummy frames. `sample` is a corpus for a reader, or files for a front end that reads no audio. `parts` is
+    `ubm`, `backend` and `scorer` are its partners in a system; by default, installed ones that fit. `features` makes
+    the dummy frames from synthetic voices, as a backend on waveforms needs, and `speech` changes their sizes.
+    `sample` is a corpus for a reader, or files for a front end that reads no audio. `parts` is
     the number of systems that a fuser is given.
     """
     __tracebackhide__ = True
     given = {"ubm": ubm, "backend": backend, "scorer": scorer}
     partners = {kind: _instance(partner) for kind, partner in given.items() if partner is not None}
     paths = [Path(path) for path in ([sample] if isinstance(sample, str | Path) else sample)]
-    subject = _subject(_instance(component), partners, speech or DummySpeech(), paths, parts)
+    speech = speech or DummySpeech()
+    speech = replace(speech, features=_instance(features)) if features else speech
+    subject = _subject(_instance(component), partners, speech, paths, parts)
     try:
         with single_threaded_blas():
             _Checks(subject).run()

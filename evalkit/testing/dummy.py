@@ -1,6 +1,6 @@
 """Small synthetic data in which speakers really differ. All of it is read-only, as in a run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from evalkit.audio import resample
-from evalkit.components import Array, Batch, Dataset, Evidence, Frames, Need
+from evalkit.audio import Audio, resample
+from evalkit.chain.frontend import FrontEnd
+from evalkit.components import Array, Batch, Dataset, Evidence, FeatureExtractor, Frames, Need
 from evalkit.components.data import read_only
 from evalkit.demo.voices import SAMPLE_RATE, Voice, speak
 from evalkit.engine.examples import PART, Examples, make_examples
@@ -35,10 +36,14 @@ class DummySpeech:
     seed: int = 0
     telling_ids: bool = True
     """False gives the same recordings ids that say nothing."""
+    features: FeatureExtractor | None = None
+    """Gives the frames instead, from synthetic voices. `dimensions` is then its own."""
 
     @cached_property
     def recordings(self) -> dict[str, Frames]:
         """Every recording's frames by its id, such as "speaker3-session1"."""
+        if self.features is not None:
+            return dict(self._heard(self.features))
         rng, size = np.random.default_rng(self.seed), self.dimensions
         phones, found = rng.normal(0, 0.7, (PHONE_COUNT, size)), {}
         for speaker in range(self.background_speakers + self.trial_speakers):
@@ -50,13 +55,21 @@ class DummySpeech:
                 found[f"speaker{speaker}-session{session}"] = read_only(frames.astype(np.float32))
         return found
 
+    def _heard(self, features: FeatureExtractor) -> Iterator[tuple[str, Frames]]:
+        rng, front_end = np.random.default_rng(self.seed), FrontEnd(features, features.sample_rate(SAMPLE_RATE))
+        for speaker in range(self.background_speakers + self.trial_speakers):
+            voice = Voice.draw("fm"[speaker % 2], rng)
+            for name in (f"speaker{speaker}-session{session}" for session in range(self.sessions)):
+                yield name, read_only(front_end.frames(name, Audio(speak(voice, self.seconds, rng), SAMPLE_RATE)))
+
     def background(self, needs: Sequence[Need] = (Need("background"),), seed: int = 0) -> Dataset:
         """Training data for a component's `needs()`, joined, cut and batched as in a run."""
         return Dataset.by_role({need.role: self.batches(need, seed) for need in needs}, seed)
 
     def batches(self, need: Need, seed: int) -> list[Batch]:
         parts = self._parts[self._parts["speaker"] < self.background_speakers]
-        if not len(examples := make_examples(parts, need, FRAMES_PER_SECOND, seed)):
+        rate = FRAMES_PER_SECOND if self.features is None else self.features.frames_per_second
+        if not len(examples := make_examples(parts, need, rate, seed)):
             raise InputError(f"the dummy speech has nothing for {need}. Pass a DummySpeech with more `seconds`.")
         return [self._batch(each, each.speakers.astype(np.uint64) + 1) for each in examples.batches(True)]
 

@@ -113,7 +113,7 @@ class Fusing(Subject):
 
     def learn(self, seed: int) -> Learnt:
         calibration = Calibration.fit(Learnt(self.component).fresh().component, *self._scored(seed), Cost(), "dummy")
-        json.dumps(calibration.describe([f"part {n}" for n in range(self.parts)], ""))
+        json.dumps(calibration.describe([f"part {n}" for n in range(self.parts)]))
         return Learnt(calibration.fuser, calibration.state)
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:

@@ -1,6 +1,6 @@
 """Finds the ids, the label and the score among a list's columns: for trial lists, keys and score files alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,7 @@ TEST_SPEAKER_NAMES = (
 )
 _HEADER_NAMES = (*MODEL_NAMES, *TEST_NAMES, *LABEL_NAMES, *SCORE_NAMES, *MODEL_SPEAKER_NAMES, *TEST_SPEAKER_NAMES)
 _CLASSES = {word: TARGET if is_target else NONTARGET for word, is_target in LABELS.items()} | {"spoof": SPOOF}
+SCALES, UNSTATED = ("ln", "log10", "linear"), "unstated"
 _SAMPLE_ROWS = 10_000
 _SIDE = "^[abAB]$"
 _FLAG = r"(?i)^([-+.\d]+|[ynft]|yes|no|true|false)$"  # a label, or any other yes or no
@@ -50,6 +51,8 @@ class Columns:
 
     score: str | None = None
     label: str | None = None
+    scale: str | None = None
+    """For likelihood ratios: one of SCALES, or UNSTATED."""
 
 
 def read_columns(path: Path, scores: Columns | None) -> Table:
@@ -64,7 +67,8 @@ def read_columns(path: Path, scores: Columns | None) -> Table:
     table = read_table(path, [*given_names, *_HEADER_NAMES])
     score, label = (name and _chosen_column(table, name) for name in (chosen.score, chosen.label))
     guesser = _Guesser(table, has_score=scores is not None)
-    return table.named(**(guesser.by_header(score, label) if table.has_header else guesser.by_shape(score, label)))
+    roles = guesser.by_header(score, label) if table.has_header else guesser.by_shape(score, label)
+    return replace(table.named(**roles), written_as=roles)
 
 
 def read_key(path: Path) -> Table:
@@ -130,9 +134,10 @@ class _Guesser:
         if self.has_score:
             if not (score or label) and (roles := self._submission()):
                 return roles
-            score = score or self._find_score([name for name in self.table.columns if name != label])
-            if label is None and (roles := self._claims(score)):
+            last = self.table.columns[-1]
+            if label is None and self._share(last, _NUMBER) >= 0.5 and (roles := self._claims(score or last)):
                 return roles
+            score = score or self._find_score([name for name in self.table.columns if name != label])
         rest = [name for name in self.table.columns if name != score]
         label = label or self._find_label(self._places_of_a_label(rest))
         ids = [name for name in rest if name != label]
@@ -170,15 +175,18 @@ class _Guesser:
         return {"model_speaker": claimed, "model": model, "test_speaker": real, "test": probe, "score": score}
 
     def _find_score(self, names: list[str]) -> str:
-        """Ids and labels may be numbers too, but have no fraction; labels have two values; ids come before scores."""
+        """Ids and labels may be numbers too. A fraction shows the score only where the others are needed as ids."""
+        shares = {name: self._label_share(name) for name in names}
         numeric = [name for name in names if self._share(name, _NUMBER) >= 0.5]
-        not_labels = [name for name in numeric if self._label_share(name) < 1]
-        likely = (
-            [name for name in numeric if self._share(name, r"[.,]\d*[1-9]")]
-            or (not_labels[-1:] if len(names) > 2 else not_labels)
-            or [name for name in numeric if self.sample[name].n_unique() != 2]
-            or numeric
-        )
+        fractions = [name for name in numeric if self._share(name, r"[.,]\d*[1-9]")]
+        labels = [name for name in names if shares[name] >= 0.5]
+        labels.sort(key=lambda name: (shares[name], name not in numeric))
+        labels = labels if fractions else labels[-1:]  # else '1,6' may be a score that its comma has split
+        likely = [name for name in numeric if name not in labels or name in fractions]
+        if len(names) - len(labels) <= 3:
+            likely = fractions or likely
+        if all(shares[name] == 1 for name in numeric):  # every number could be a label, and labels have two values
+            likely = [name for name in numeric if self.sample[name].n_unique() != 2] or numeric
         if (score := self._only(likely, "score")) is None:
             raise InputError(f"{self.table.at(0)}: no column has numbers that could be the score. Is it a score file?")
         return score

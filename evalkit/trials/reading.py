@@ -1,5 +1,6 @@
 """Keys, score files and arrays, as trials."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from evalkit.errors import InputError
 from evalkit.tables import Table, read_table
-from evalkit.trials.columns import Columns, read_classes, read_columns
+from evalkit.text import readable
+from evalkit.trials.columns import UNSTATED, Columns, read_classes, read_columns
 from evalkit.trials.hdf5 import is_hdf5, read_score_array
 from evalkit.trials.stored import with_run_columns
 from evalkit.trials.table import SPOOF, UNLABELLED, Side, Trials
@@ -41,14 +43,16 @@ def load_scores(path: Path, columns: Columns) -> ScoreFile:
     table = read_columns(path, columns)
     if "score" not in table.columns:
         raise InputError(f"{path}: it holds trials but no scores. If it is the key, give it with --key.")
-    return ScoreFile(scores=_scores(table), trials=_trials(table))
+    return ScoreFile(scores=_natural_logs(table, _scores(table), columns.scale), trials=_trials(table))
 
 
 def load_pair(targets: Path, nontargets: Path, columns: Columns) -> ScoreFile:
     """From a file of target scores and a file of non-target scores."""
-    parts = [_one_class(path, columns) for path in (targets, nontargets)]
+    tables = [_one_class(path, columns) for path in (targets, nontargets)]
+    parts = [_scores(table) for table in tables]
+    scores = _natural_logs(tables[1], np.concatenate(parts), columns.scale)
     labels = np.repeat([True, False], [len(part) for part in parts])
-    return ScoreFile(Trials.anonymous(labels, source=str(targets)), np.concatenate(parts))
+    return ScoreFile(Trials.anonymous(labels, source=readable(targets)), scores)
 
 
 def from_arrays(
@@ -109,24 +113,38 @@ def _scores(table: Table) -> NDArray[np.float64]:
     return scores
 
 
-def _one_class(path: Path, columns: Columns) -> NDArray[np.float64]:
+def _natural_logs(table: Table, values: NDArray[np.float64], scale: str | None) -> NDArray[np.float64]:
+    """Likelihood ratios on the given scale, or on the one that their column's name states."""
+    if scale == UNSTATED and re.search("log_?10", table.written_as.get("score") or ""):
+        scale = "log10"
+    if scale == UNSTATED and values.min() >= 0 and values.max() > 0:
+        raise InputError(
+            f"{table.path}: no value is negative, so these may be plain likelihood ratios and not their logarithms. "
+            "Say which, with --lr-scale linear, ln or log10."
+        )
+    if scale == "linear" and values.min() <= 0:
+        raise InputError(f"{table.path}: plain likelihood ratios are above 0, and it has {values.min():g}.")
+    return np.log(values) if scale == "linear" else values * np.log(10) if scale == "log10" else values
+
+
+def _one_class(path: Path, columns: Columns) -> Table:
     table = read_score_array(path) if is_hdf5(path) else read_columns(path, columns)
     if len(table.columns) > 1 and not table.has_header and not columns.score and "model" not in table.columns:
         raise InputError(f"{table.at(0)}: expected one score a line, with a decimal point. Or give --score-column.")
-    return _scores(table)
+    return table
 
 
 def _trials(table: Table) -> Trials:
     classes = _classes(table)
     if not all({side, f"{side}_speaker"} & set(table.columns) for side in ("model", "test")):
         others = table.cells.drop("label", "score", strict=False)
-        return Trials.anonymous(classes, columns=others, source=str(table.path))
+        return Trials.anonymous(classes, columns=others, source=readable(table.path))
     if "side" in table.columns and "test" in table.columns:  # a NIST test is one channel of a segment
         test, side = pl.col("test"), pl.col("side").str.to_lowercase()
         sided = side.is_in(["a", "b"]) & ~test.str.contains(":[abAB]$")
         table = table.with_columns(test=pl.when(sided).then(test + ":" + side).otherwise(test))
     others = table.cells.drop(_ROLES, strict=False)
-    return Trials(_side(table, "model"), _side(table, "test"), classes, others, str(table.path), table.lines)
+    return Trials(_side(table, "model"), _side(table, "test"), classes, others, readable(table.path), table.lines)
 
 
 def _classes(table: Table) -> NDArray[np.int8]:

@@ -14,6 +14,7 @@ _SILENCE_WINDOW_SECONDS = 0.03
 
 
 class _NetworkInput(FeatureExtractor):
+    feeds_a_network: ClassVar[bool] = True
     upsamples: ClassVar[bool] = True
 
     rate: int = Field(16_000, ge=8_000, le=48_000)

@@ -51,6 +51,8 @@ class StoredVectors(VectorBackend):
         first, size = self._first
         if len(vector) != size:
             raise InputError(f"{self.path}: the vector of {name} has {len(vector)} values, and that of {first} {size}.")
+        if not vector.any():
+            raise InputError(f"{self.path}: the vector of {name} is all zeros, so its extraction failed. Mend that.")
         return vector
 
     def _read(self, name: str) -> Array:

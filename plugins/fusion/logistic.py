@@ -2,7 +2,8 @@
 
 With LLR = w . x + b and a prior P, it minimises
     P mean_targets softplus(-(LLR + logit P)) + (1 - P) mean_nontargets softplus(LLR + logit P),
-so the number of trials in each class has no bearing on the result.
+so the sizes of the classes do not shift the result. Each class also gets one trial that is spread over the other's
+scores. That keeps separable scores' likelihood ratios near the numbers of trials, which is all that those support.
 """
 
 from collections.abc import Sequence
@@ -28,9 +29,14 @@ class Logistic(Fuser):
     prior: float | None = Field(None, gt=0, lt=1)
     """The target prior that the fit serves best; by default, the effective prior of the cost in force."""
     ridge: float = Field(1e-6, gt=0)
-    """The penalty on the squared weights of standardised scores, which keeps LLRs finite for separable scores."""
+    """The penalty on the squared weights of standardised scores."""
+    misleading: float = Field(1, ge=0)
+    """Trials added to each class, with the scores of the other class."""
     durations: bool = False
     """Also weigh the logarithms of the enrolment's and the test's seconds of speech."""
+
+    def reads_seconds(self) -> bool:
+        return self.durations
 
     def fit(self, evidence: Evidence, labels: Array, cost: Cost) -> Arrays:
         labels = np.asarray(labels, bool)
@@ -42,6 +48,7 @@ class Logistic(Fuser):
             )
         prior = self.prior or cost.effective_prior
         weights = np.where(labels, prior / targets, (1 - prior) / (len(labels) - targets))
+        others = np.where(labels, 1 - prior, prior) * self.misleading / (targets * (len(labels) - targets))
         inputs = self._inputs(evidence)
         # Each class counts half in the standardisation, so that repeating one class's trials changes nothing.
         balanced = np.where(labels, 0.5 / targets, 0.5 / (len(labels) - targets))
@@ -54,7 +61,9 @@ class Logistic(Fuser):
         penalty = np.append(np.full(len(centre), self.ridge * min(prior, 1 - prior)), 0)
         logit = np.log(prior / (1 - prior))
         design *= np.where(labels, -1, 1)[:, None]
-        solution = _minimise(design, weights, penalty, start=np.append(np.zeros(len(centre)), logit))
+        start = np.append(np.zeros(len(centre)), logit)
+        # A trial of the other class has softplus(-m) = softplus(m) - m.
+        solution = _minimise(design, weights + others, others @ design, penalty, start)
         slopes = solution[:-1] / spread
         return {"weights": slopes, "offset": np.array([solution[-1] - logit - slopes @ centre])}
 
@@ -75,19 +84,19 @@ class Logistic(Fuser):
         return np.column_stack([scores, np.log(np.maximum(evidence.seconds, SHORTEST_SECONDS))])
 
 
-def _minimise(design: Array, weights: Array, penalty: Array, start: Array) -> Array:
-    """Newton's method, with step halving, on weights . softplus(design v) + penalty . v^2 / 2."""
+def _minimise(design: Array, weights: Array, pull: Array, penalty: Array, start: Array) -> Array:
+    """Newton's method, with step halving, on weights . softplus(design v) - pull . v + penalty . v^2 / 2."""
 
     def loss_and_errors(vector: Array) -> tuple[float, Array]:
         margins = design @ vector
         small = np.exp(-np.abs(margins))
-        loss = weights @ (np.maximum(margins, 0) + np.log1p(small)) + penalty @ vector**2 / 2
+        loss = weights @ (np.maximum(margins, 0) + np.log1p(small)) - pull @ vector + penalty @ vector**2 / 2
         return loss, np.where(margins > 0, 1, small) / (1 + small)
 
     vector = start
     loss, errors = loss_and_errors(vector)
     for _ in range(NEWTON_STEPS):
-        gradient = (weights * errors) @ design + penalty * vector
+        gradient = (weights * errors) @ design - pull + penalty * vector
         hessian = (design.T * (weights * errors * (1 - errors))) @ design + np.diag(penalty)
         step = np.linalg.lstsq(hessian, gradient)[0]
         if gradient @ step < 1e-12 * loss:  # the gain is near rounding, and the full step is safe

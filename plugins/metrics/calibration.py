@@ -17,6 +17,9 @@ class ActDcf(Metric):
     needs_llrs = True
     vectorized = True
 
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        return 0, float(np.mean([sum(at) for at in cost.points]))
+
     def measure(self, roc: Roc, cost: Cost) -> float | Array:
         costs = [
             at.miss * roc.target_mean(partial(np.greater, at.threshold))
@@ -39,6 +42,9 @@ class Cllr(Metric):
     needs_llrs = True
     vectorized = True
 
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        return 0, np.inf
+
     def measure(self, roc: Roc, cost: Cost) -> float | Array:
         return (roc.target_mean(lambda llrs: _bits(-llrs)) + roc.nontarget_mean(_bits)) / 2
 
@@ -49,6 +55,9 @@ class MinCllr(Metric):
     name = "min_cllr"
     label = "minCllr"
     vectorized = True
+
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        return 0, 1
 
     def measure(self, roc: Roc, cost: Cost) -> Array:
         # A hull segment with shares t of the targets and n of the non-targets has the likelihood ratio t / n,

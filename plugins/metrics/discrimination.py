@@ -28,6 +28,9 @@ class Eer(Metric):
     decimals = 2
     vectorized = True
 
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        return 0, 1
+
     def measure(self, roc: Roc, cost: Cost) -> Array:
         return _crossing(roc.p_miss, roc.p_fa)
 
@@ -52,6 +55,9 @@ class MinDcf(Metric):
     decimals = 4
     vectorized = True
 
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        return 0, float(np.mean([min(at) for at in cost.points]))
+
     def measure(self, roc: Roc, cost: Cost) -> Array:
         return np.mean([(at.miss * roc.p_miss + at.false_alarm * roc.p_fa).min(-1) for at in cost.points], 0)
 
@@ -69,7 +75,10 @@ class MissAtFa(Metric):
     """The false-alarm rate, as a fraction."""
 
     def heading(self) -> str:
-        return f"miss at FA {self.rate:g}"
+        return f"miss (at {100 * self.rate:g}% FA)"
+
+    def bounds(self, cost: Cost) -> tuple[float, float]:
+        return 0, 1
 
     def measure(self, roc: Roc, cost: Cost) -> Array:
         return _at(roc.p_miss, np.argmax(roc.p_fa <= self.rate, -1))

@@ -6,6 +6,8 @@ from pydantic import Field
 from evalkit.components import Arrays, Backend, Batch, Frames, stack
 from evalkit.errors import InputError
 
+VARIANCE_FLOOR = 0.01
+
 
 class Map(Backend):
     """Moves each component of the UBM towards the speaker's frames, by n / (n + relevance) for n frames."""
@@ -40,6 +42,7 @@ class Map(Backend):
             model["weights"] = (weights / weights.sum()).astype(np.float32)
         if self.adapt_variances:
             variances = (found.squares + self.relevance * ubm["variances"]) / total[:, None] - model["offsets"] ** 2
-            floor = self.ubm.variance_floor * ubm["global_variance"]
+            overall = ubm.get("global_variance", ubm["weights"] @ ubm["variances"])  # the form promises neither
+            floor = getattr(self.ubm, "variance_floor", VARIANCE_FLOOR) * overall
             model["variances"] = np.maximum(variances, floor).astype(np.float32)
         return model

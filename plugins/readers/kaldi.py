@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from string import ascii_lowercase
 from typing import Literal
 
 import polars as pl
@@ -63,7 +64,9 @@ def _without_decoders(table: Table) -> Table:
         found = table.cells["path"].str.extract_groups(rf"^(?:[\w./+-]*/)?{decoder}\s*\|$").struct.unnest()
         table = table.with_columns(path=found["file"].str.strip_chars("'\"").fill_null(table.cells["path"]))
         if "channel" in found:
-            table = table.with_columns(channel=found["channel"].fill_null(table.cells["channel"]))
+            table = table.with_columns(
+                channel=_letters(found["channel"].cast(int) - 1).fill_null(table.cells["channel"])
+            )
     return table
 
 
@@ -84,8 +87,10 @@ def _segments(path: Path, files: Table) -> Table:
     table = table.named(id="1", session="2", start="3", end="4", side=table.find("5"))
     table = table.with_columns(end=pl.when(pl.Series(table.numbers("end")) != -1).then("end"))  # -1: to the end
     table = _looked_up(table, "session", files)
-    if "side" in table.columns:  # Kaldi counts channels from 0
-        table = table.with_columns(channel=pl.Series(table.numbers("side") + 1).cast(pl.String))
+    if "side" in table.columns:  # it counts from 0, in what the command gives
+        sides, chosen = pl.Series(table.numbers("side")).cast(pl.Int64), table.cells["channel"]
+        table.refuse("side", chosen.is_not_null() & (sides != 0), "is not 0, but its command gives only one channel.")
+        table = table.with_columns(channel=chosen.fill_null(_letters(sides)))
     return table
 
 
@@ -94,3 +99,8 @@ def _looked_up(table: Table, column: str, entries: Table) -> Table:
     table.refuse(column, ~known, f"is not in {entries.path}. Add it there, or remove this line.")
     cells = table.cells.join(entries.cells, left_on=column, right_on="id", how="left", maintain_order="left")
     return Table(table.path, cells, table.lines, has_header=True)
+
+
+def _letters(channels: pl.Series) -> pl.Series:
+    """From numbers that count from 0."""
+    return channels.cast(pl.String).replace({str(number): letter for number, letter in enumerate(ascii_lowercase)})

@@ -7,9 +7,9 @@ import pytest
 from benchmarks.interval_coverage import World, simulate
 from evalkit.analysis import Scored, bootstrap, evaluate, evaluate_scores
 from evalkit.analysis.measuring import Subset, choose_metrics, measure
-from evalkit.analysis.speakers import find_units
 from evalkit.cost import Cost
 from evalkit.trials import Side, Trials
+from evalkit.trials.units import find_units
 from tests.analysis import oracles
 
 
@@ -28,17 +28,19 @@ def row_of(trials):
 
 
 @pytest.mark.parametrize("count", [100, 2000])
-def test_each_resample_is_the_metric_of_trials_weighted_by_both_speakers(count):
+def test_each_resample_is_the_metric_of_trials_weighted_by_their_speakers(count):
     scores, labels, model, test = oracles.speaker_trials(speakers=9, count=count)
     scored = evaluate_scores(scores.round(1), labels, model, test, llr=True, resamples=0).scored[0]
     drawn = bootstrap.Bootstrap(scored.trials, slice(None), find_units(scored.trials), 30, (0,))
     found = measure(scored, Subset({}, slice(None), drawn), choose_metrics([]), Cost()).replicates
     counts = drawn.draws[:9, 1:].T.astype(int)
-    assert (counts.sum(1) == 9).all()
+    assert (counts[:30].sum(1) == 9).all()
+    assert np.array_equal(counts[30:], 1 - np.eye(9))
+    weights = counts[:, model] * np.where(labels, 1, counts[:, test])
     for name, oracle in (("eer", oracles.eer), ("min_dcf", oracles.min_dcf), ("cllr", oracles.cllr)):
-        expected = [oracle(scored.scores, labels, times[model] * times[test]) for times in counts]
+        expected = [oracle(scored.scores, labels, each) for each in weights]
         np.testing.assert_allclose(found[name], expected, atol=1e-12)
-    repeated = np.repeat(np.arange(count), counts[0][model] * counts[0][test])
+    repeated = np.repeat(np.arange(count), weights[0])
     whole = evaluate_scores(scored.scores[repeated], labels[repeated], llr=True, resamples=0).rows[0].metrics
     assert {name: values[0] for name, values in found.items()} == pytest.approx({name: whole[name] for name in found})
 
@@ -62,9 +64,9 @@ def test_single_trials_in_random_groups_give_the_binomial_interval():
     assert np.ptp(row.intervals["act_dcf"]) == pytest.approx(2 * 1.96 * np.sqrt(0.1 * 0.9 / 40_000), rel=0.1)
 
 
-def test_speakers_are_inferred_from_target_trials():
+def test_units_that_are_inferred_from_target_trials_are_not_called_speakers():
     stated, inferred = row_of(trials_of()), row_of(trials_of(known=False))
-    assert (stated.resampled, inferred.resampled) == ("8 speakers", "8 speakers (inferred from the labels)")
+    assert (stated.resampled, inferred.resampled) == ("8 speakers", "8 groups that target trials link")
     assert inferred.intervals == stated.intervals
     assert row_of(replace(trials_of(), tests=trials_of(known=False).tests)).intervals == stated.intervals
 
@@ -73,16 +75,15 @@ def test_ids_name_the_speakers_only_if_every_label_agrees():
     trials = trials_of(known=False)
     paths = pl.Series([f"ms{number // 3}/{number}.wav" for number in range(24)])
     assert row_of(replace(trials, tests=replace(trials.tests, ids=paths))).resampled == "8 speakers (named in the ids)"
-    assert "inferred" in row_of(replace(trials, tests=replace(trials.tests, ids=paths.reverse()))).resampled
+    assert "link" in row_of(replace(trials, tests=replace(trials.tests, ids=paths.reverse()))).resampled
 
 
 def test_it_says_what_else_it_resampled():
-    assert row_of(trials_of(speakers=3)).resampled == "single trials (too few speakers)"
     unrelated = np.random.default_rng(0).random(192) < 0.5
     assert row_of(replace(trials_of(known=False), classes=unrelated.astype(np.int8))).resampled == "32 models and tests"
 
 
-@pytest.mark.parametrize("speakers", [4, 12])
+@pytest.mark.parametrize("speakers", [5, 12])
 def test_intervals_follow_the_seed_and_not_the_order(speakers):
     trials = trials_of(speakers)
     scores = np.random.default_rng(0).normal(size=len(trials)) + trials.labels
@@ -99,8 +100,10 @@ def test_intervals_follow_the_seed_and_not_the_order(speakers):
 
 
 def test_a_small_simulation_keeps_the_promises():
-    figures = simulate(World(30, 10, 9, own=0.7, side=0.3, pair=0.3), experiments=100, resamples=200)
-    assert figures["coverage"] >= 0.9
-    assert figures["width / spread"] <= 1.6
-    assert figures["false alarms"] <= 0.05
-    assert figures["power"] >= 0.8
+    """The limits of the full simulation, less two standard errors of one with 200 experiments."""
+    world = World(30, 10, 9, own=0.7, side=0.3, pair=0.3)
+    for metric, figures in simulate(world, experiments=200, resamples=100).items():
+        assert figures["coverage"] >= 0.905, metric
+        assert figures["width / spread"] <= 1.3, metric
+        assert figures["false alarms"] <= 0.1, metric
+        assert figures["power"] >= 0.69, metric

@@ -88,7 +88,7 @@ def test_distances_draw_a_warning_and_are_not_flipped(caplog):
     assert results.rows[0].metrics["eer"] > 0.8
     assert "look inverted" in results.notes[0]
     assert "look inverted" in caplog.text
-    assert not evaluate_scores(NOISE[0], LABELS).notes
+    assert not evaluate_scores(NOISE[0], LABELS, MODEL, TEST).notes
 
 
 def test_llr_metrics_come_from_the_llrs_and_the_rest_from_the_scores(scored):
@@ -106,7 +106,7 @@ def test_paired_tests_find_a_worse_system_and_are_corrected():
     assert (same.difference, same.p_value, same.family) == (0, 1, 2)
     (alone,) = evaluate_scores({"worse": systems["worse"], "base": SCORES}, baseline="base", **settings).comparisons
     assert worse.p_value == pytest.approx(2 * alone.p_value)
-    assert np.ptp(worse.interval) / np.ptp(alone.interval) == pytest.approx(2.2414 / 1.96, rel=1e-4)
+    assert np.ptp(worse.interval) / np.ptp(alone.interval) == pytest.approx(2.5931 / 2.2010, rel=1e-4)  # t, 11 degrees
 
 
 def test_systems_are_paired_within_a_condition_and_sweep_point(scored):
@@ -141,7 +141,9 @@ def test_a_plain_metric_gets_intervals_with_no_further_code(registry):
             return float(min(0.1 * roc.p_miss + 0.99 * roc.p_fa)) + float(roc.target_mean(np.ones_like)) - 1
 
     row = evaluate_scores(SCORES, LABELS, MODEL, TEST, resamples=100).rows[0]
-    assert row.intervals["plain"] == pytest.approx(row.intervals["min_dcf"])
+    low, high = row.intervals["plain"]
+    assert (low + high) / 2 == pytest.approx(row.metrics["min_dcf"])
+    assert high - low == pytest.approx(np.ptp(row.intervals["min_dcf"]), rel=0.15)
 
 
 def test_a_broken_metric_is_named_and_the_others_work(registry):

@@ -1,7 +1,6 @@
 import hashlib
 import io
 import os
-import sys
 
 import av
 import numpy as np
@@ -46,10 +45,10 @@ def test_every_width_is_on_the_scale_of_16_bits(save, kind, subtype):
 
 @pytest.mark.parametrize(("kind", "subtype"), [("OGG", "VORBIS"), ("OGG", "OPUS"), ("MP3", None), ("WAV", "PCM_U8")])
 def test_lossy_formats_keep_a_tone_and_segments_match_the_whole(save, kind, subtype):
-    path = save(encoded(tone(8000), kind, subtype))
+    path, rate = save(encoded(tone(8000), kind, subtype)), 48_000 if subtype == "OPUS" else 8000
     whole = read(path).samples
-    assert np.corrcoef(whole, tone(8000))[0, 1] > 0.99
-    np.testing.assert_array_equal(read(path, start=0.5, end=0.75).samples, whole[4000:6000])
+    assert np.corrcoef(whole, tone(rate))[0, 1] > 0.99
+    np.testing.assert_array_equal(read(path, start=0.5, end=0.75).samples, whole[rate // 2 : 3 * rate // 4])
 
 
 @pytest.mark.parametrize("coding", ["ulaw", "alaw"])
@@ -99,8 +98,8 @@ def test_wav_with_other_chunks_or_written_to_a_pipe(save, options):
         ("WAV", "ULAW"),
         ("NIST", "ULAW"),
         ("MP3", None),
-        ("OGG", "VORBIS"),
-        ("OGG", "OPUS"),
+        ("AIFF", "PCM_16"),
+        ("AU", "PCM_16"),
     ],
 )
 def test_a_file_cut_short_is_refused(save, kind, subtype):
@@ -133,7 +132,7 @@ def test_bad_content_is_refused_with_its_cause(save, content, cause):
         read(save(content))
 
 
-def test_an_mp3_that_states_no_length_is_read_whole_or_refused(tmp_path):
+def test_an_mp3_that_states_no_length_is_read_whole(tmp_path):
     def write(variable):
         frame = av.AudioFrame.from_ndarray(np.vstack([noise(16000), np.zeros((64000, 1), "i2")]).T, "s16p", "mono")
         frame.sample_rate = 8000
@@ -144,8 +143,7 @@ def test_an_mp3_that_states_no_length_is_read_whole_or_refused(tmp_path):
         return tmp_path / "a.mp3"
 
     assert 80000 <= len(read(write(variable=False)).samples) < 83000
-    with pytest.raises(InputError, match="variable bit rate"):
-        read(write(variable=True))
+    assert 80000 <= len(read(write(variable=True)).samples) < 83000
 
 
 def test_slight_overshoot_is_clipped(save):
@@ -201,8 +199,8 @@ def test_sphere_named_wav(shared):
     ("name", "rate", "length"),
     [
         ("lhotse/stereo.mp3", 8000, 8000),
-        ("lhotse/stereo.opus", 8000, 8043),
-        ("lhotse/mono_c0.opus", 8000, 4043),
+        ("lhotse/stereo.opus", 48000, 48_260),
+        ("lhotse/mono_c0.opus", 48000, 24_260),
         ("pydub/format_test.m4a", 44100, 425_984),
     ],
 )
@@ -221,7 +219,80 @@ def test_compressed_samples_cut_short(shared, save, name):
         read(save(content[: len(content) // 2]))
 
 
-def test_m4a_without_its_extra(save, monkeypatch):
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(InputError, match=r"audio\.raw: .*pip install \"\.\[av\]\""):
-        read(save(b"\0\0\0\x20ftypM4A " + bytes(50)))
+def through_ffmpeg(kind, codec, rate=16_000, **metadata):
+    frame = av.AudioFrame.from_ndarray(tone(rate, 2)[None], "fltp", "mono")
+    frame.sample_rate = rate
+    with av.open(file := io.BytesIO(), "w", format=kind) as container:
+        container.metadata.update(metadata)
+        track = container.add_stream(codec, rate=rate, layout="mono")
+        container.mux([*track.encode(frame), *track.encode(None)])
+    return file.getvalue()
+
+
+def assert_tone(audio, seconds):
+    assert len(audio.samples) / audio.sample_rate == pytest.approx(seconds, abs=0.25 * seconds**0.5)
+    spectrum = np.abs(np.fft.rfft(audio.samples))
+    assert spectrum.argmax() * audio.sample_rate / len(audio.samples) == pytest.approx(440, abs=2)
+
+
+@pytest.mark.parametrize("raw", [None, "alaw:8000"])
+@pytest.mark.parametrize(
+    ("kind", "codec"),
+    [("webm", "libopus"), ("adts", "aac"), ("mp4", "aac"), ("mp3", "libmp3lame"), ("aiff", "pcm_s16be")],
+)
+def test_a_known_container_is_decoded_whatever_raw_says(save, kind, codec, raw):
+    assert_tone(read(save(through_ffmpeg(kind, codec)), raw=raw), 2)
+
+
+def test_samples_that_begin_like_an_mp3_frame_are_still_raw(save):
+    codes = b"\xff\xfb" + np.random.default_rng(0).bytes(7998)
+    assert len(read(save(codes), raw="ulaw:8000").samples) == 8000
+
+
+def test_mp3_in_a_wav_and_a_title_that_is_not_utf8(save):
+    assert_tone(read(save(through_ffmpeg("wav", "libmp3lame"))), 2)
+    assert_tone(read(save(through_ffmpeg("mp4", "aac", title="cafX").replace(b"cafX", b"caf\xe9"))), 2)
+
+
+@pytest.mark.parametrize("kind", ["MP3", "OGG"])
+def test_joined_streams_are_read_to_the_end(save, kind):
+    assert_tone(read(save(encoded(tone(8000, 2), kind, None) * 3)), 6)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "AIFF", "NIST"])
+def test_joined_files_whose_header_states_only_the_first_are_refused(save, kind):
+    with pytest.raises(InputError, match="goes on past the end that its header states"):
+        read(save(encoded(noise(16_000), kind, "PCM_16") * 3))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda data: wav(data, declared=2000),
+        lambda data: sphere(data, sample_count=1000),
+        lambda data: sphere(data),
+        lambda data: wav(data, after=b"LIST\0\x10\0\0" + bytes(4096)),
+    ],
+)
+def test_all_samples_are_read_where_the_header_counts_too_few(save, wrap):
+    samples = noise(8000)
+    np.testing.assert_array_equal(read(save(wrap(samples.tobytes()))).samples * 32768, samples[:, 0])
+
+
+@pytest.mark.parametrize("order", ["1", "mu-law"])
+def test_one_byte_sphere_with_no_coding_is_mu_law(save, order):
+    codes = bytes(range(256))
+    found = read(save(sphere(codes, sample_count=256, sample_n_bytes=1, sample_byte_format=order))).samples
+    np.testing.assert_array_equal(found, read(save(codes), raw="ulaw:8000").samples)
+
+
+def test_wide_sphere_as_sox_writes_it(save):
+    samples = noise(100)[:, 0]
+    content = sphere((samples.astype("<i4") << 16).tobytes(), sample_count=100, sample_n_bytes=4, sample_coding="pcm")
+    np.testing.assert_array_equal(read(save(content)).samples * 32768, samples)
+
+
+def test_a_playlist_opens_nothing(save):
+    save(encoded(tone(8000), "WAV", "PCM_16"), "other.wav")
+    with pytest.raises(InputError, match="not audio that can be read"):
+        read(save(b"ffconcat version 1.0\nfile other.wav\n"))

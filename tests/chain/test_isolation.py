@@ -76,7 +76,7 @@ def test_writing_to_an_input_fails_and_leaves_the_cache_clean(tiny, tmp_path, gi
 def test_a_fuser_cannot_change_its_evidence(tiny, pick):
     evalkit.register(made(kit.Fuser, fit=lambda self, evidence, labels, cost: pick(evidence, labels).fill(0)))
     with pytest.raises(PluginError, match=r"fuser 'mine'.*read-only"):
-        tiny.run({"parts": [SYSTEM], "fuser": "mine"}, {})
+        tiny.with_six_speakers().run({"parts": [SYSTEM], "fuser": "mine"}, {})
 
 
 @pytest.mark.parametrize(

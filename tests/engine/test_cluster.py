@@ -4,6 +4,7 @@ import os
 import signal
 from contextlib import nullcontext
 
+import dask
 import distributed
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.xdist_group("cluster")
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster, set_as_default=False) as client:
         yield client
 
@@ -69,3 +70,25 @@ def test_a_worker_with_other_versions_is_refused(client, tiny, monkeypatch):
     monkeypatch.setitem(keys.versions(), "numpy", "1.0")
     with pytest.raises(InputError, match=r"worker tcp://127.0.0.1:\d+ is refused: it has numpy 2.*this run has 1.0"):
         tiny.run(scheduler=client)
+
+
+def test_a_scheduler_with_no_workers_is_named_and_not_waited_for_without_end(tiny, monkeypatch, caplog):
+    monkeypatch.setattr("evalkit.engine.cluster.WORKER_WAIT_MINUTES", 0.005)
+    with (
+        distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as empty,
+        pytest.raises(InputError, match="no worker joined"),
+    ):
+        tiny.run(scheduler=empty.scheduler_address)
+    assert "has no workers" in caplog.text
+
+
+def test_a_task_that_kills_its_workers_gives_one_message(tiny, tmp_path, registry):
+    (tmp_path / "mine.py").write_text("import os" + source(exponent="os._exit(1)"))
+    registry.load_file(tmp_path / "mine.py")
+    options = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        distributed.LocalCluster(**options) as cluster,
+        pytest.raises(evalkit.PluginError, match="a task killed every Dask worker"),
+    ):
+        tiny.run(SYSTEM, {}, scheduler=cluster.scheduler_address)

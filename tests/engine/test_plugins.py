@@ -136,6 +136,7 @@ def test_broken_and_clashing_plugins_are_named_and_the_others_work(tiny, tmp_pat
     [
         (lambda batch: [[np.nan if names == ["y3"] else 1] for names in batch.recordings], "NaN .* for recording 'y3'"),
         (lambda batch: np.ones((len(batch) + 1, 4)), r"shape \(4, 4\), not a row for each of 3 examples"),
+        (lambda batch: [[names != ["y3"]] * 2 for names in batch.recordings], "zeros for recording 'y3'"),
         (lambda batch: np.ones(len(batch)), r"shape \(3,\)"),
         (lambda batch: 1 / 0, r"recordings 'x1', 'y1', 'z1' failed: ZeroDivisionError.*test_plugins.py, line"),
     ],

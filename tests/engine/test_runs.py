@@ -133,15 +133,15 @@ def test_evaluation_labels_change_no_score(demo_protocol, tmp_path):
         assert np.array_equal(one.llrs, other.llrs)
 
 
-def test_calibration_comes_from_the_other_condition_and_self_fitting_is_marked(demo_protocol):
+def test_calibration_comes_from_the_other_condition_or_from_cross_validation(demo_protocol):
     fused = {"name": "both", "parts": ["gmm-ubm", "vq-ubm"]}
     results = evalkit.run(demo_protocol, ["gmm-ubm", fused], conditions=["eval"], settings={"ubm.components": 16})
     found = {(one.system, one.condition): one for one in results.scored}
-    assert found["gmm-ubm", "dev"].llrs is None
+    assert found["gmm-ubm", "dev"].calibration["cross_validated"] == "16 speakers"
     assert np.corrcoef(found["gmm-ubm", "eval"].scores, found["gmm-ubm", "eval"].llrs)[0, 1] == pytest.approx(1)
     dev, evaluation = found["both", "dev"].calibration, found["both", "eval"].calibration
-    assert (dev["fitted_on"], dev["on_itself"]) == ("dev", True)
-    assert evaluation == dev | {"on_itself": False}
+    assert evaluation["fitted_on"] == "dev"
+    assert dev == evaluation | {"cross_validated": "16 speakers"}
 
 
 def test_calibration_is_fitted_with_the_calibrated_conditions_own_options(demo_protocol):

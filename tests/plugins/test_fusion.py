@@ -12,8 +12,8 @@ LABELS = np.arange(3000) < 500
 SCORES = RANDOM.normal(size=(3000, 2)) + LABELS[:, None] * [2, 1]
 
 
-def llrs(scores, labels, on=None, cost="sre08"):
-    state = Logistic().fit(Evidence(scores), labels, Cost.of(cost))
+def llrs(scores, labels, on=None, cost="sre08", misleading=0):
+    state = Logistic(misleading=misleading).fit(Evidence(scores), labels, Cost.of(cost))
     return Logistic().apply(state, Evidence(scores if on is None else on))
 
 
@@ -31,10 +31,21 @@ def test_repeating_the_non_targets_changes_nothing():
     np.testing.assert_allclose(llrs(SCORES[rows], LABELS[rows], on=SCORES), llrs(SCORES, LABELS), atol=1e-9)
 
 
-def test_separable_scores_give_finite_llrs_of_the_right_sign():
-    found = llrs(np.array([[2.0], [3], [0], [1]]), np.array([True, True, False, False]))
-    assert (np.abs(found) < 100).all()
-    assert (found > 0).tolist() == [True, True, False, False]
+def test_a_misleading_trial_is_one_more_of_each_class_spread_over_the_other():
+    prior = Cost().effective_prior
+    weights = np.where(LABELS, prior / 500, (1 - prior) / 2500)
+    flipped = np.where(LABELS, (1 - prior) / 2500 / 500, prior / 500 / 2500)
+    reference = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg")
+    reference.fit(np.vstack([SCORES, SCORES]), np.r_[LABELS, ~LABELS], 1e4 * np.r_[weights, flipped])
+    expected = reference.decision_function(SCORES) - np.log(prior / (1 - prior))
+    np.testing.assert_allclose(llrs(SCORES, LABELS, misleading=1), expected, atol=2e-3)
+
+
+def test_separable_scores_give_ratios_near_the_numbers_of_trials():
+    labels = np.arange(72) < 12
+    evidence = Evidence(labels[:, None] * 5.0)
+    found = np.exp(Logistic().apply(Logistic().fit(evidence, labels, Cost()), evidence))
+    assert (found[0], found[-1]) == pytest.approx((60, 1 / 12), rel=1e-3)
 
 
 def test_scale_offset_and_useless_parts_do_not_matter():

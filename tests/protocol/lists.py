@@ -83,3 +83,6 @@ def trials_of(protocol, name="main"):
     tests, trials = ids_of(protocol, condition.test_rows), condition.trials
     rows = zip(trials.models.index, trials.tests.index, trials.labels, strict=True)
     return [("+".join(enrolled[model]), tests[test], bool(label)) for model, test, label in rows]
+
+
+NO_SESSIONS = "Sessions are unknown in main. Target trials within one session are far easier."

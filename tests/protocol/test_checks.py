@@ -8,7 +8,7 @@ import pytest
 from evalkit.errors import InputError
 from evalkit.protocol import require_sound
 from evalkit.protocol.overlap import Overlaps
-from tests.protocol.lists import Tiny, write, write_noise
+from tests.protocol.lists import NO_SESSIONS, Tiny, write, write_noise
 
 
 @pytest.fixture
@@ -77,7 +77,7 @@ def test_one_file_under_two_names_is_leakage_unless_allowed(tiny, cli):
 
 def test_leakage_is_judged_against_the_sets_in_use(tiny):
     protocol = tiny.add("protocol.toml", 'roles.nap = "all"\n[sets.all]').load()
-    assert require_sound(protocol, roles=["ubm"], digests=None) == []
+    assert require_sound(protocol, roles=["ubm"], digests=None) == [NO_SESSIONS]
     with pytest.raises(InputError, match="set 'all' shares 3 speaker"):
         require_sound(protocol, roles=["ubm", "nap"], digests=None)
 
@@ -104,7 +104,7 @@ def test_overlaps_agree_with_comparing_every_pair(tiny):
         )
         if f == g and a < y and x < b and {c, z} != {"a", "b"}
     }
-    found = Overlaps(tiny.load(), rows, {}).between(rows[:30], rows[30:])
+    found = Overlaps.of_files(tiny.load(), rows, {}).between(rows[:30], rows[30:])
     assert 5 < len(found) < 30
     assert set(found) <= expected
     assert [row for row, _ in found] == sorted({row for row, _ in expected})

@@ -8,7 +8,7 @@ from evalkit.components import Reader
 from evalkit.components.registry import installed
 from evalkit.errors import InputError
 from evalkit.protocol import load_protocol, require_sound
-from tests.protocol.lists import Tiny, ids_of, trials_of, write
+from tests.protocol.lists import NO_SESSIONS, Tiny, ids_of, trials_of, write
 
 TRIALS = [
     ("ann1", "ann2", True),
@@ -32,7 +32,7 @@ def test_lists_become_index_arrays_with_no_audio_on_disk(tiny):
     assert ids_of(protocol, protocol.sets["background"]) == ["xia1", "xia2", "yan1", "yan2"]
     assert trials.models.speakers.to_list() == trials.tests.speakers.to_list() == ["ann", "bea", "cy"]
     assert trials.models.columns["gender"].to_list() == ["f", "f", "m"]
-    assert require_sound(protocol, roles=["ubm"], digests=None) == []
+    assert require_sound(protocol, roles=["ubm"], digests=None) == [NO_SESSIONS]
 
 
 def test_libri_gsm_as_it_is(shared):
@@ -145,7 +145,9 @@ def test_corpora_keep_their_own_ids(tiny):
     assert trials_of(protocol)[0] == ("tiny:ann1", "ann2", True)
     with pytest.raises(InputError, match=r"shares 1 speaker\(s\) \(ann\)"):
         require_sound(protocol, roles=None, digests=None)
-    assert require_sound(tiny.add("protocol.toml", "own_speakers = true").load(), roles=None, digests=None) == []
+    assert require_sound(tiny.add("protocol.toml", "own_speakers = true").load(), roles=None, digests=None) == [
+        NO_SESSIONS
+    ]
 
 
 def test_data_moves_a_corpus(tiny):

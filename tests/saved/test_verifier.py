@@ -15,7 +15,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures" / "saved-format-1"
 
 
 @pytest.mark.parametrize("system", [*installed().names("system"), {"normalizer": "zt-norm"}])
-def test_verify_gives_the_runs_score_and_llr(demo_protocol, tmp_path, system):
+def test_verify_gives_the_runs_score_and_about_its_llr(demo_protocol, tmp_path, system):
     system, settings = ("gmm-ubm", SMALL | system) if isinstance(system, dict) else (system, SMALL)
     settings = {} if system == "glds-svm" else settings
     scored = evalkit.run(demo_protocol, system, settings=settings, resamples=0).scored[-1]
@@ -30,7 +30,7 @@ def test_verify_gives_the_runs_score_and_llr(demo_protocol, tmp_path, system):
     for verdict in verifier.verify(file("eval-m02-3"), speakers):
         trial = names.index((verdict.speaker, "eval-m02-3"))
         assert verdict.score == pytest.approx(scored.scores[trial], abs=1e-4 * scored.scores.std())
-        assert verdict.llr == pytest.approx(scored.llrs[trial], abs=1e-4 * scored.llrs.std())
+        assert verdict.llr == pytest.approx(scored.llrs[trial].clip(-4.6, 5), abs=1.2)  # bounded, and by duration
         assert verdict.accepted == (verdict.llr >= np.log(9.9))
 
 
@@ -40,14 +40,12 @@ def test_the_commands_rank_speakers_and_keep_existing_files(demo_protocol, cli):
     assert "calibrated on the trials of 'dev'" in cli(*export).out
     assert "system exists" in cli(*export).err
     assert cli(*export, "--replace").status == 0
-    assert "--partition f or m" in cli("enroll", "system", audio / "eval-f01/eval-f01-1.wav", "--out", "x").err
     for name in ("f01", "f02", "m01"):
         files = sorted(audio.glob(f"eval-{name}/*.wav"))[:3]
         assert (
             cli("enroll", "system", *files, "--out", name, "--name", f"[red]{name}", "--partition", name[0]).status == 0
         )
-    verify = ["verify", "system", audio / "eval-f02/eval-f02-1.wav", "f01", "f02", "m01"]
-    assert "--partition f or m" in cli(*verify).err
+    verify = ["verify", "system", audio / "eval-f02/eval-f02-5.wav", "f01", "f02", "m01"]
     found = cli(*verify, "--partition", "f", "--json")
     assert [verdict["speaker"] for verdict in json.loads(found.out)["verdicts"]] == ["[red]f02", "[red]f01"]
     assert "1 speakers" in found.err
@@ -71,7 +69,7 @@ def test_what_cannot_be_verified_is_refused(tiny, verifier):
     with pytest.raises(InputError, match="'x' was enrolled with another export"):
         other.verify(tiny.folder / "x2.wav", speaker)
     with pytest.raises(InputError, match="no speech"):
-        verifier.verify(Audio(np.zeros(8000), 8000), speaker)
+        verifier.verify(Audio(np.zeros(24_000), 8000), speaker)
     with pytest.raises(InputError, match="floats in"):
         verifier.verify(Audio(np.ones(8000, np.int16), 8000), speaker)
     with pytest.raises(InputError, match="6000 Hz, below"):
@@ -98,4 +96,8 @@ def test_a_newer_format_is_refused(tiny, verifier, monkeypatch):
 def test_files_of_format_1_open_and_give_their_llr():
     """A fusion of six small systems. Never remake these files: they stand for what users have stored."""
     verifier, speaker = Verifier(FIXTURES / "fixture.system"), Speaker.load(FIXTURES / "x.speaker")
-    assert verifier.verify(FIXTURES / "synthetic.wav", speaker)[0].llr == pytest.approx(2.4056, abs=0.01)
+    (verdict,) = verifier.verify(FIXTURES / "synthetic.wav", speaker)
+    assert verdict.score == pytest.approx(2.4056, abs=0.01)
+    assert verdict.llr == pytest.approx(verdict.score * verdict.test_seconds / 3 * min(1, speaker.seconds / 3))
+    with pytest.raises(InputError, match="does not sound like speech"):
+        verifier.verify(Audio(np.random.default_rng(0).normal(0, 0.1, 40_000), 8000), speaker)

@@ -37,7 +37,7 @@ def test_fusion_is_fitted_on_one_list_and_applied_to_the_other(run):
     rows = {(row["system"], row["condition"]): row for row in run(f"{FUSE} --apply-key key.eval --llrs out")["results"]}
     fused = rows["fusion", "eval"]
     assert fused["metrics"]["eer"] < min(rows[part, "eval"]["metrics"]["eer"] for part in "ab")
-    assert fused["calibration"] == rows["fusion", "dev"]["calibration"] | {"on_itself": False}
+    assert fused["calibration"].items() < rows["fusion", "dev"]["calibration"].items()
     assert fused["calibration"]["weights"] == pytest.approx({"a": 2, "b": 2}, abs=0.6)
     assert run("eval out --key key.eval --llr")["results"][0]["metrics"] == pytest.approx(fused["metrics"])
 
@@ -49,9 +49,9 @@ def test_weights_apply_to_scores_with_no_labels(run, cli):
     assert sorted(Path("blind").read_text().splitlines()) == sorted(Path("keyed").read_text().splitlines())
 
 
-def test_one_file_is_calibrated_and_marked_as_fitted_on_itself(run):
+def test_one_file_is_calibrated_by_cross_validation(run):
     (row,) = run("fuse a.dev --key key.dev --fuser logistic:prior=0.5")["results"]
-    assert row["calibration"]["on_itself"]
+    assert "cross_validated" in row["calibration"]
     assert row["metrics"]["min_cllr"] < row["metrics"]["cllr"] < 1.15 * row["metrics"]["min_cllr"]
 
 

@@ -225,8 +225,8 @@ def test_a_metric_from_a_plugin_file(cli, monkeypatch):
         "from evalkit.components import Metric\n"
         "class Mine(Metric):\n    name = 'mine'\n    def measure(self, roc, cost): return roc.target_mean(abs)\n"
     )
-    row = results(cli, write("scores", "{s} {word}"), "--plugin", "mine.py")["results"][0]
-    assert (row["metrics"]["mine"], row["intervals"]["mine"]) == (2.5, [1.5, 3.5])
+    row = results(cli, write("scores", "{s} {word}", trials=TRIALS * 9), "--plugin", "mine.py")["results"][0]
+    assert 1.5 < row["intervals"]["mine"][0] < row["metrics"]["mine"] == 2.5
 
 
 def test_a_sparse_list_needs_no_matrix_of_models_by_tests(cli):

@@ -31,7 +31,7 @@ def test_radboud_at_evalita(rows):
 def test_bob_measure(rows, cli):
     def pair(name):
         files = f"bob-measure/{name}-positives.hdf5", f"bob-measure/{name}-negatives.hdf5"
-        return rows("--targets", files[0], "--nontargets", files[1])[0]
+        return rows("--targets", files[0], "--nontargets", files[1], "--lr-scale", "ln")[0]
 
     assert_digits(pair("linsep"), eer="0.0000000", cllr="1.2097942", min_cllr="0.0000000")
     assert_digits(pair("nonsep"), eer_hull="0.1163636", cllr="3.61833", min_cllr="0.403062")

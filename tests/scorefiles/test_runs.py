@@ -16,6 +16,11 @@ def measure(cli):
     return results
 
 
+@pytest.fixture
+def tiny(tiny):
+    return tiny.with_six_speakers()
+
+
 def figures(results):
     return [(row["system"], row["group"], row["metrics"], row["intervals"]) for row in results["results"]]
 
@@ -25,6 +30,10 @@ def test_a_runs_scores_and_either_key_give_its_figures(tiny, measure, tmp_path):
     tiny.write("trials.tsv", [f"{header} room", *(f"{line} {'ab'[n % 2]}" for n, line in enumerate(lines))])
     ran = json.loads(tiny.run(out=tmp_path / "x", by=["room", "set"], resamples=100).to_json())
     command = ("eval", "x/scores/gmm-ubm/eval.txt", "--key")
+    for row in ran["results"]:  # the scores are not LLRs
+        for name in ("cllr", "act_dcf"):
+            del row["metrics"][name]
+            row["intervals"].pop(name, None)
     assert figures(measure(*command, "x/trials/eval/key.tsv", "--by", "room", "--by", "set")) == figures(ran)
     assert figures(measure(*command, tiny.folder / "trials.tsv")) == figures(ran)[:1]
 

@@ -100,9 +100,11 @@ def test_a_gzip_file_cut_short_is_refused(saved):
         read_key(saved(gzip.compress(CLEAN.encode())[:-9], "list.gz"))
 
 
-def test_an_id_that_starts_like_a_comment_is_not_dropped_in_silence(saved, caplog):
-    assert trials_of(saved(CLEAN + '#1\tx\ttarget\n"#2"\tx\ttarget\n')) == [*TRIALS, ("#2", "x", True)]
-    assert "line 5: 1 row(s) that start with #" in caplog.text
+def test_a_row_that_could_be_a_comment_is_refused(saved):
+    assert trials_of(saved(CLEAN + '# 1\tx\ttarget\n"#2"\tx\ttarget\n')) == [*TRIALS, ("#2", "x", True)]
+    for content in (CLEAN + "#1\tx\ttarget\n", "a x target\nb x nontarget\n#7  t3  target\n"):
+        with pytest.raises(InputError, match=r"line \d: this may be a comment, or a row"):
+            trials_of(saved(content))
 
 
 @pytest.mark.parametrize(

@@ -127,6 +127,10 @@ def test_a_fuser_sees_columns_but_no_class_or_speaker_of_the_trials_that_it_is_a
             seen["apply"] = evidence.trials
             return evidence.scores[:, 0]
 
+    calibrated = (
+        '[conditions.again]\nenroll="enroll.tsv"\ntrials="trials.tsv"\ncalibrate_on="eval"\nallow_leakage="eval"'
+    )
+    spoofed.protocol.write_text(PROTOCOL + calibrated)
     spoofed.run({"parts": ["gmm-ubm"], "fuser": "looking"})
     assert (len(seen["fit"]), len(seen["apply"])) == (16, 18)
     assert {"room", "test.speech_seconds", "model.paths", "speaker"} <= set(seen["fit"].names())

@@ -7,7 +7,7 @@ from evalkit_plugins.readers.kaldi import Kaldi
 from evalkit_plugins.readers.librispeech import read_speakers
 from evalkit_plugins.readers.nist import Nist
 from evalkit_plugins.readers.plain import Alize
-from tests.protocol.lists import trials_of, write, write_noise
+from tests.protocol.lists import NO_SESSIONS, trials_of, write, write_noise
 
 
 def protocol_of(folder, files, corpus, condition='trials = "trials"'):
@@ -34,7 +34,8 @@ def test_kaldi_directory(tmp_path):
     path = str(tmp_path / "audio/long call.wav")
     assert protocol.sources([0, 1]) == [Source(path, None, 0, 1.5), Source(path, None, 1.5, None)]
     assert protocol.recordings.select("speaker", "gender", "session").unique().rows() == [("s", "f", "rec")]
-    assert require_sound(protocol, roles=[], digests=None) == []
+    (note,) = require_sound(protocol, roles=[], digests=None)
+    assert "within one session, which are far easier than those across: 1 of 1" in note
     write(tmp_path, {"data/test/utt2spk": "u1 s\n"})
     with pytest.raises(InputError, match=r"segments, line 2: 'u2' .* is not in .*utt2spk"):
         load_protocol(tmp_path / "p.toml")
@@ -92,7 +93,7 @@ def test_entries_of_one_archive_are_different_recordings(tmp_path):
     files = {"feats.scp": "a f.ark:2[0:50]\nb f.ark:900\n", "f.ark": "", "trials": "a b target"}
     protocol = protocol_of(tmp_path, files, 'format = "kaldi"\npath = "."')
     assert protocol.sources([0]) == [Source(f"{tmp_path}/f.ark:2[0:50]")]
-    assert require_sound(protocol, roles=[], digests=lambda paths: ["same"] * len(paths)) == []
+    assert require_sound(protocol, roles=[], digests=lambda paths: ["same"] * len(paths)) == [NO_SESSIONS]
 
 
 def test_folder_with_a_table_of_speakers(tmp_path):
