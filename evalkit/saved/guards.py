@@ -40,6 +40,11 @@ class Guards:
             if value < self.least[trait]:
                 raise InputError(f"{name}: this does not sound like speech: {TRAITS[trait].lack}.")
 
+    def other_partition(self, voice: Array, partition: str | None) -> str | None:
+        """The one that the voice is most like, if that is another."""
+        likest = self.judge.ranking(voice)[0] if self.judge else None
+        return None if likest == partition else likest
+
     def partition(self, name: str, voice: Array, given: str | None, choices: Sequence[str]) -> str | None:
         """The given one, or else the one of the choices that the voice is most like."""
         if not choices:
@@ -56,7 +61,8 @@ class Guards:
         if self.judge is not None and self.judge.contradicts(voice, given):
             raise InputError(
                 f"{name}: by its {self.column}, this voice sounds like '{self.judge.ranking(voice)[0]}', and far from "
-                f"'{given}'. The calibration saw no such trial. An export with --set partition=false takes any voice."
+                f"'{given}'. The calibration saw no such trial. Enrol without --partition, or export with "
+                "--set partition=false."
             )
         return given
 

@@ -9,7 +9,7 @@ from evalkit.components import Array, Arrays
 
 LEAST_ACCURACY = 0.85  # on its own recordings; a partition such as a language cannot be heard this way
 FEWEST_RECORDINGS = 20
-LIMITS = 0.75, 1.15  # well past halfway; and little past the other's centre, whatever a wrong label says
+LEAST_LIMIT = 0.75  # well past halfway
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class PartitionJudge:
         right = []
         for place, own in enumerate(voices):
             furthest = np.max([judge._way(voice, place) for voice in own], axis=0)
-            judge.limits[place] = furthest.clip(*LIMITS)
+            judge.limits[place] = np.maximum(furthest, LEAST_LIMIT)
             right.append(np.mean([judge.ranking(voice)[0] == names[place] for voice in own]))
         return judge if min(right) >= LEAST_ACCURACY else None
 

@@ -127,3 +127,12 @@ def test_a_killed_writers_half_file_is_removed_by_the_next(tmp_path):
     assert len([*tmp_path.iterdir()]) == 1
     evalkit.Speaker("x", None, "", {}).save(tmp_path / "a")
     assert [*tmp_path.iterdir()] == [tmp_path / "a"]
+
+
+def test_two_voices_that_are_both_like_another_partition_are_compared_in_it(system, women, heard):
+    lenient = evalkit.Verifier(system)
+    lenient._guards.judge.limits[:] = 9  # as where the calibration's own labels had such voices
+    as_men = [lenient.enroll(speaker.name, Audio(heard(speaker.name, 1), 8000), "m") for speaker in women]
+    test = Audio(heard("f01", 2), 8000)
+    assert {speaker.partition for speaker in as_men} == {"m"}
+    assert lenient.verify(test, as_men) == lenient.verify(test, women)
