@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from evalkit.audio.headers import BadAudio, check_size, cut_short, more_than_stated
 
 # Listed, so that FFmpeg cannot take a file for a playlist and open what that names.
-_FORMATS = "aac,aiff,amr,asf,au,caf,flac,matroska,mov,mp3,ogg,w64,wav"
+_FORMATS = "aac,aiff,amr,asf,au,avr,caf,flac,ircam,matroska,mov,mp3,ogg,pvf,voc,w64,wav"
 _ESTIMATING = ("aac", "amr", "mp3")  # where no header states the length, FFmpeg guesses it from the first bit rate
 _SLACK_SECONDS = 0.25  # a stated length may include the encoder's delay
 _SLACK_BYTES = 4096

@@ -18,7 +18,7 @@ def read_spans(table: Table) -> tuple[pl.Series, pl.Series]:
     first, last, units = next((pair for pair in _PAIRS if known & set(pair[:2]) - {"offset"}), ("offset", "end", 1))
     start, end = _seconds(table, first) / units, _seconds(table, last) / units
     if first in known and last not in known and "duration" in known and units == 1:
-        last, end = "duration", start + _seconds(table, "duration")
+        last, end = "duration", start.fill_null(0) + _seconds(table, "duration")
     if last in known:
         cause = "is not above 0." if last == "duration" else "is not after the start. Both are seconds into the file."
         table.refuse(last, end <= start.fill_null(0), cause)

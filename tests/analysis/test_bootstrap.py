@@ -100,10 +100,9 @@ def test_intervals_follow_the_seed_and_not_the_order(speakers):
 
 
 def test_a_small_simulation_keeps_the_promises():
-    """The limits of the full simulation, less two standard errors of one with 200 experiments."""
     world = World(30, 10, 9, own=0.7, side=0.3, pair=0.3)
-    for metric, figures in simulate(world, experiments=200, resamples=100).items():
-        assert figures["coverage"] >= 0.905, metric
-        assert figures["width / spread"] <= 1.3, metric
-        assert figures["false alarms"] <= 0.1, metric
-        assert figures["power"] >= 0.69, metric
+    for metric, figures in simulate(world, experiments=400, resamples=100).items():
+        assert figures["coverage"] >= 0.93, metric
+        assert figures["width / spread"] <= 1.2, metric
+        assert figures["false alarms"] <= 0.07, metric
+        assert figures["power"] >= 0.75, metric

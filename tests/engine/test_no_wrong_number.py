@@ -225,3 +225,9 @@ def test_an_entry_that_the_file_system_wrongly_remembers_as_missing_is_found(tmp
     nfs = SimpleNamespace(scandir=scandir, open=remembering_open, O_RDONLY=os.O_RDONLY)
     monkeypatch.setattr("evalkit.engine.cache.os", nfs)
     assert entry.read()["a"] == 1
+
+
+def test_a_duration_with_an_empty_offset_starts_at_zero(tiny):
+    rewrite(tiny, "path offset duration", lambda name: f"{name}.wav  2")
+    (source,) = load_protocol(tiny.protocol).sources([0])
+    assert (source.start, source.end) == (None, 2)
