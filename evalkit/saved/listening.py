@@ -20,6 +20,7 @@ SHORTEST_LAG, LONGEST_LAG = 20, 134  # 400 to 60 Hz
 VOICED = 0.45
 VOICE_SIZE = 18
 SAME_RHYTHM = 0.85
+MOST_PIECES = 12  # so that hours against hours take seconds
 _HERTZ = np.fft.rfftfreq(WINDOW, 1 / RATE)
 _BAND = (_HERTZ > 60) & (_HERTZ < 3500)
 _MEL_EDGES = np.searchsorted(_HERTZ[_BAND], np.geomspace(760, 4200, 17)[:-1] - 700)
@@ -90,6 +91,7 @@ class Hearing:
         """Whether the shorter of this and the recording with those onsets, or 10 s of it, is in the other."""
         short, long = sorted([self.onsets, onsets.astype(np.float32)], key=len)
         pieces = np.array_split(short, 1 + len(short) // 1000)
+        pieces = pieces[:: 1 + len(pieces) // MOST_PIECES]
         return any(_best_match(piece[5:-5], long) > SAME_RHYTHM for piece in pieces if len(piece) > 100)
 
     @cached_property
