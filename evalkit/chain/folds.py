@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -45,9 +46,10 @@ class Folds:
         sides = np.tile(of_model[trials.models.index], (2, 1))
         sides[:, is_judged] = in_judged
         folds = cls(sides[0], sides[1], what)
-        classes = (trials.labels[folds.without(pair) & is_judged] for pair in folds.pairs())
+        classes = (trials.labels[folds.without(pair) & is_judged] for pair in folds.pairs)
         return folds if count >= FEWEST_UNITS and all(each.any() and not each.all() for each in classes) else None
 
+    @cached_property
     def pairs(self) -> list[tuple[int, int]]:
         """Those that have trials."""
         numbers = range(max(self.of_models.max(), self.of_tests.max()) + 1)
@@ -69,8 +71,8 @@ class Folds:
             calibration = Calibration.fit(fuser, trials.take(fitted), [part[fitted] for part in parts], cost, condition)
             return calibration.apply(trials.take(applied), [part[applied] for part in parts])
 
-        llrs, pairs = np.empty(len(trials)), self.pairs()
-        for pair, found in zip(pairs, in_parallel(of_pair, pairs), strict=True):
+        llrs = np.empty(len(trials))
+        for pair, found in zip(self.pairs, in_parallel(of_pair, self.pairs), strict=True):
             llrs[self.between(pair)] = found
         return llrs
 

@@ -23,7 +23,7 @@ class PartitionJudge:
 
     @classmethod
     def fit(cls, names: Sequence[str], voices: Sequence[Array]) -> "PartitionJudge | None":
-        """`voices` has (recordings, size) for each name. Medians keep wrongly labelled speakers from mattering."""
+        """`voices` has (recordings, size) for each name. Centres are medians, since some labels are wrong."""
         if len(names) < 2 or min(map(len, voices)) < FEWEST_RECORDINGS:
             return None
         centres = np.array([np.median(own, axis=0) for own in voices])

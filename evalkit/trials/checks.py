@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from evalkit.errors import InputError, and_more
 from evalkit.tables import column_name
+from evalkit.trials.joining import places_of
 from evalkit.trials.table import NONTARGET, SPOOF, TARGET, UNLABELLED, Trials
 
 NAMED_TRIALS = 3
@@ -59,8 +60,8 @@ def of_outside_scores(trials: Trials) -> list[str]:
     notes = [*left_out(trials), *contradictions(trials, trials.classes == NONTARGET)]
     if not trials.has_ids or trials.tests.ids.equals(trials.tests.speakers):  # ids that are only speakers
         return notes
-    own_test = trials.models.ids.cast(pl.Enum(trials.tests.ids), strict=False).to_physical().cast(pl.Int32)
-    selves = own_test.fill_null(-1).to_numpy()[trials.models.index] == trials.tests.index
+    own_test = places_of(trials.models.ids, trials.tests.ids)
+    selves = own_test[trials.models.index] == trials.tests.index
     if 0 < np.count_nonzero(selves & trials.labels) < trials.count(TARGET):
         remedy = "If a recording is compared with itself, the figures are too good: remove those."
         notes += fault(trials, np.flatnonzero(selves & trials.labels), "are targets with one id on both sides", remedy)

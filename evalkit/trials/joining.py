@@ -17,12 +17,12 @@ def find_trials(wanted: Trials, offered: Trials) -> NDArray[np.int32]:
     """Each wanted trial's row among those offered, or ABSENT."""
     test_count = len(wanted.tests)
     wanted_codes = _codes(wanted.models.index, wanted.tests.index, test_count)
-    models = _positions(offered.models.ids, wanted.models.ids)[offered.models.index]
+    models = places_of(offered.models.ids, wanted.models.ids)[offered.models.index]
     attempts = []
     for offered_tests, wanted_tests in _spellings(offered.tests.ids, wanted.tests.ids):
         if offered_tests.is_duplicated().any() or wanted_tests.is_duplicated().any():
             break
-        tests = _positions(offered_tests, wanted_tests)[offered.tests.index]
+        tests = places_of(offered_tests, wanted_tests)[offered.tests.index]
         attempts.append(_search(wanted_codes, _codes(models, tests, test_count)))
         if ABSENT not in attempts[-1]:
             break
@@ -62,7 +62,8 @@ def _spellings(*lists: pl.Series) -> Iterator[list[pl.Series]]:
         yield [ids.str.replace(_SIDE, "") for ids in plain]
 
 
-def _positions(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
+def places_of(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
+    """Where each id is in `among`, whose values are distinct; ABSENT where it is not there."""
     return ids.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32).fill_null(ABSENT).to_numpy()
 
 
