@@ -21,7 +21,7 @@ class Container:
 
         file.seek(0)
         try:
-            opened = av.open(file, "r", options={"format_whitelist": _FORMATS}, metadata_errors="ignore")
+            opened = av.open(file, "r", options={"format_whitelist": _FORMATS})
         except (av.FFmpegError, OSError):
             raise BadAudio(
                 "not audio that can be read, or cut short. For samples with no header, declare the coding, as in "
@@ -31,9 +31,10 @@ class Container:
         if not self._container.streams.audio or self._container.streams.audio[0].codec_context is None:
             raise BadAudio("it has no audio track that can be decoded")
         self._track: Any = self._container.streams.audio[0]
+        self._codec: Any = self._track.codec_context
         self._size = size
-        self.sample_rate: int = self._track.rate
-        self.channels: int = self._track.layout.nb_channels
+        self.sample_rate: int = self._codec.rate
+        self.channels: int = self._codec.layout.nb_channels
         self.stated_length = round((self._track.duration or 0) * (self._track.time_base or 0) * self.sample_rate)
         self.states_all = self._container.format.name.startswith("mov") and self.stated_length > 0
         """Other formats may hold more than they state, as when files were joined."""
@@ -44,7 +45,7 @@ class Container:
         import av
 
         rate, track = self.sample_rate, self._track
-        to_float = av.AudioResampler("fltp", track.layout, rate)
+        to_float = av.AudioResampler("fltp", self._codec.layout, rate)
         pieces: list[NDArray[Any]] = [np.empty((self.channels, 0), np.float32)]
         count = coded_bytes = 0
         try:
@@ -56,11 +57,11 @@ class Container:
         except (av.FFmpegError, ValueError) as error:
             raise BadAudio(f"damaged or cut short ({error}). Copy it again") from None
 
-        stated_bytes = self.stated_length / rate * (track.bit_rate or 0) / 8
+        stated_bytes = self.stated_length / rate * (self._codec.bit_rate or 0) / 8
         estimated = self._container.format.name in _ESTIMATING and stated_bytes < 1.05 * coded_bytes
         if count < self.stated_length - _SLACK_SECONDS * rate and not estimated:
             raise cut_short(self.stated_length, count, "samples")
         if self._container.format.name == "aiff" and self._size > 1.5 * coded_bytes + _SLACK_BYTES:
             raise more_than_stated()
-        padded = track.codec_context.name == "vorbis" and 0 < count - self.stated_length < _SLACK_SECONDS * rate
+        padded = self._codec.name == "vorbis" and 0 < count - self.stated_length < _SLACK_SECONDS * rate
         return np.concatenate(pieces, axis=1).T[: self.stated_length if padded else None]
