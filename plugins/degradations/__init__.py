@@ -1,0 +1,1 @@
+"""Audio stages that make a recording worse in a stated way."""
