@@ -12,19 +12,26 @@ from evalkit.options import Options
 Prior = Annotated[float, Field(gt=0, lt=1)]
 
 _UNIT = {"c_miss": 1, "c_fa": 1, "normalize": True}
+_TELEPHONE = {
+    "equalise": ("num_enroll_segs", "phone_num_match", "gender", "source_type"),
+    "without": {"data_source": "vast"},
+    "without_nontargets": {"phone_num_match": "Y"},
+}
+_MATCHED = {"equalise": ("gender", "source_type_match", "language_match")}
 PRESETS: dict[str, dict[str, Any]] = {
     "sre08": {"p_target": 0.01, "c_miss": 10, "c_fa": 1, "normalize": False},
     "evalita": {"p_target": 0.5, "c_miss": 10, "c_fa": 1, "normalize": False},
     "sre10": {"p_target": 0.001, **_UNIT},
     "sre12": {"p_target": (0.01, 0.001), **_UNIT},
-    **{name: {"p_target": (0.01, 0.005), **_UNIT} for name in ("sre16", "sre18", "sre19", "sre24")},
-    "sre18-video": {"p_target": 0.05, **_UNIT},
+    **{name: {"p_target": (0.01, 0.005), **_UNIT, **_TELEPHONE} for name in ("sre16", "sre18", "sre19")},
+    "sre18-video": {"p_target": 0.05, **_UNIT, "without": {"data_source": "cmn2"}},
     "sre19-av": {"p_target": 0.05, **_UNIT},
-    "sre21": {"p_target": (0.01, 0.05), **_UNIT},
+    "sre21": {"p_target": (0.01, 0.05), **_UNIT, **_MATCHED},
+    "sre24": {"p_target": (0.01, 0.005), **_UNIT, **_MATCHED},
     "voxsrc": {"p_target": 0.05, **_UNIT},
     "voxceleb": {"p_target": 0.01, **_UNIT},
     "voxceleb-0.001": {"p_target": 0.001, **_UNIT},
-    "asvspoof5": {"p_target": 0.95, "c_miss": 1, "c_fa": 10, "normalize": True},
+    "asvspoof5": {"p_target": 0.95, "c_miss": 1, "c_fa": 10, "normalize": True, "countermeasure": True},
 }
 
 
@@ -51,6 +58,14 @@ class Cost(Options):
     """The cost of accepting a non-target."""
     normalize: bool = False
     """Divide by the cost of the better of always accepting and always rejecting."""
+    equalise: tuple[str, ...] = ()
+    """Where the trials have these columns, each combination of their values weighs the same within a class."""
+    without: dict[str, str] = Field(default_factory=dict)
+    """Trials with one of these values belong to another task."""
+    without_nontargets: dict[str, str] = Field(default_factory=dict)
+    """Non-targets with one of these values are in no partition."""
+    countermeasure: bool = False
+    """Whether it is meant for bona fide recordings against spoofs."""
 
     @model_validator(mode="before")
     @classmethod
@@ -65,7 +80,7 @@ class Cost(Options):
         values: dict[str, Any] = {}
         for setting in name.split(","):
             key, _, value = (part.strip() for part in setting.partition("="))
-            values[key] = value.split("+") if key == "p_target" and "+" in value else value
+            values[key] = value.split("+") if key == "equalise" or (key == "p_target" and "+" in value) else value
         return values
 
     @model_validator(mode="after")

@@ -31,6 +31,7 @@ def evaluate_scores(
     """Results for one system's scores, or for {name: scores} of several systems on the same trials.
 
     Every array has a value per trial. Labels are True or 1 for a target, and False, 0 or -1 for a non-target.
+    They may also be the words target, nontarget and spoof; or, for a countermeasure, bonafide and spoof.
     With both sides' speakers, the intervals resample speakers; without, single trials.
     `llr` says that the scores are natural-log likelihood ratios. `by` is {name: values} for a breakdown.
     """

@@ -5,11 +5,14 @@ any other by the product of its two speakers' counts. Systems on the same trials
 differences paired.
 """
 
+from collections.abc import Callable
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from evalkit import _ranking
+from evalkit.analysis.contests import ALL, Contest, Selection
 from evalkit.analysis.intervals import Sample
 from evalkit.components import Array, Roc
 from evalkit.components.data import read_only
@@ -24,23 +27,29 @@ MOST_LEFT_OUT = 100
 MOST_CORNERS = 1024
 """A longer ROC is thinned to about this many points for its resamples, most densely at its ends."""
 
-Selection = Array | slice
-
 
 class TooFewUnits(Exception):
     """Resampling their trials instead would say nothing about other speakers."""
 
 
+class _Stratum(NamedTuple):
+    rows: Selection
+    totals: Array
+    """(label, weightings) The weight of its trials; 1 where there are none."""
+    shares: Array
+    """(label, weightings) Its share of each class's error rate."""
+
+
 class Bootstrap:
     """Weightings of some trials of a list: as they are, then the resamples, then without each unit in turn."""
 
-    def __init__(self, trials: Trials, rows: Selection, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
-        self.labels = np.ascontiguousarray(trials.labels[rows], np.bool_)
+    def __init__(self, trials: Trials, contest: Contest, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
+        self.labels = np.ascontiguousarray(contest.labels, np.bool_)
         self.resamples, random = resamples, np.random.default_rng([*seed, 0])
         self.of_speakers = trials.has_ids and units.source in ("stated", "ids")
         if trials.has_ids:
-            first, second = (unit[rows] for unit in units.in_trials(trials))
-            present = np.zeros((2, units.numbers.max() + 1), bool)  # (label, unit)
+            first, second = (unit[contest.rows] for unit in units.in_trials(trials))
+            present = np.zeros((2, max(first.max(initial=0), second.max(initial=0)) + 1), bool)  # (label, unit)
             present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
             used = np.any(present, axis=0)
             self.count, self.fewest = int(used.sum()), int(present.sum(1).min())
@@ -59,44 +68,68 @@ class Bootstrap:
         self.count = min(self.count, MOST_UNITS)
         self.second[self.second == self.first] = self.count  # the row of ones
         self.draws = _draw(self.count, resamples, seed)
-        self.totals = self._weigh(self.labels.astype(np.uint16), 2)  # (label, resamples)
+        groups: list[Selection] = [ALL]
+        if contest.strata is not None:
+            groups = [np.flatnonzero(contest.strata == number) for number in range(contest.strata.max() + 1)]
+        totals = np.stack([self._weigh(rows, self.labels[rows].astype(np.uint16), 2) for rows in groups])
+        shares = (totals > 0) * (1.0 if contest.shares is None else contest.shares[:, :, None])
         # A resample that lacks a class has no ROC.
-        self.usable = self.totals.min(0) > 0
-        self.draws, self.totals = np.ascontiguousarray(self.draws[:, self.usable]), self.totals[:, self.usable]
+        self.usable = shares.sum(0).min(0) > 0
+        self.draws = np.ascontiguousarray(self.draws[:, self.usable])
+        totals, shares = np.maximum(totals[..., self.usable], 1), shares[..., self.usable]
+        self._strata = list(map(_Stratum, groups, totals, shares / shares.sum(0)))
 
     def sample(self, values: Array) -> Sample:
         """From a metric's value under each weighting but the first."""
         return Sample(values[: self.resamples], values[self.resamples :], self.count, self.fewest)
 
-    def _weigh(self, cells: Array, count: int) -> Array:
-        return _ranking.weigh_cells(self.first, self.second, self.draws, cells, count)
+    def _weigh(self, rows: Selection, cells: Array, count: int) -> Array:
+        return _ranking.weigh_cells(self.first[rows], self.second[rows], self.draws, cells, count)
 
     def rates(self, scores: Array, thresholds: Array) -> tuple[Array, Array]:
         """Pmiss and Pfa, each (resamples, thresholds). The last threshold is infinite."""
         cells = _ranking.cells(scores, self.labels.view(np.uint8), thresholds[:-1])
-        rejected = self._weigh(cells, 2 * len(thresholds)).reshape(len(thresholds), 2, -1)
-        for point in range(1, len(thresholds)):  # several times quicker than cumsum along the first axis
+        errors, *others = (self._errors(stratum, cells, len(thresholds)) for stratum in self._strata)
+        errors = sum(others, errors)
+        return np.ascontiguousarray(errors[:, 1].T), np.ascontiguousarray(errors[:, 0].T)
+
+    def _errors(self, stratum: _Stratum, cells: Array, points: int) -> Array:
+        """(points, label, resamples) The stratum's part of Pfa and of Pmiss."""
+        rejected = self._weigh(stratum.rows, cells[stratum.rows], 2 * points).reshape(points, 2, -1)
+        for point in range(1, points):  # several times quicker than cumsum along the first axis
             rejected[point] += rejected[point - 1]
-        np.subtract(self.totals[0], rejected[:, 0], out=rejected[:, 0])
-        rejected /= self.totals
-        return np.ascontiguousarray(rejected[:, 1].T), np.ascontiguousarray(rejected[:, 0].T)
+        np.subtract(stratum.totals[0], rejected[:, 0], out=rejected[:, 0])
+        rejected /= stratum.totals
+        rejected *= stratum.shares
+        return rejected
 
     def mean(self, values: Array, target: bool, which: slice) -> Array:
         """Some resamples' weighted means of a value per trial of one class."""
-        chosen, size = self.labels == target, len(self.draws)
-        first, second = self.first[chosen], self.second[chosen]
-        if len(values) > size * size:  # trials of the same two speakers weigh the same, so add them up first
-            values = np.bincount(first.astype(np.intp) * size + second, values, size * size)
-            first, second = np.indices((size, size), np.uint16).reshape(2, -1)
-        draws = np.ascontiguousarray(self.draws[:, which])
-        sums = _ranking.weigh_values(first, second, draws, np.ascontiguousarray(values, np.float64))
-        return sums / self.totals[int(target), which]
+        of_class, draws = self.labels == target, np.ascontiguousarray(self.draws[:, which])
+        spread = np.zeros(len(of_class))
+        spread[of_class] = values
+        means = np.zeros(draws.shape[1])
+        for rows, totals, shares in self._strata:
+            if (chosen := of_class[rows]).any():
+                sums = _sums(self.first[rows][chosen], self.second[rows][chosen], draws, spread[rows][chosen])
+                means += sums / totals[int(target), which] * shares[int(target), which]
+        return means
+
+
+def _sums(first: Array, second: Array, draws: Array, values: Array) -> Array:
+    size = len(draws)
+    if len(values) > size * size:  # trials of the same two speakers weigh the same, so add them up first
+        values = np.bincount(first.astype(np.intp) * size + second, values, size * size)
+        first, second = np.indices((size, size), np.uint16).reshape(2, -1)
+    return _ranking.weigh_values(first, second, draws, values)
 
 
 class Resampled(Roc):
     """One system's ROC in every resample."""
 
-    def __init__(self, bootstrap: Bootstrap, scores: Array, roc: Roc) -> None:
+    def __init__(self, bootstrap: Bootstrap, scores: Array, roc: Roc, counted: Callable[[], Array]) -> None:
+        """`counted` marks the bootstrap's trials among `roc.trials`."""
+        self._counted = counted
         self._bootstrap, self._scores, self._roc = bootstrap, np.ascontiguousarray(scores, np.float64), roc
         self.usable, self.count = bootstrap.usable, bootstrap.draws.shape[1]
         super().__init__(self._thinned_corners, self._mean_loss, lambda: roc.scored, self._weights)
@@ -119,7 +152,7 @@ class Resampled(Roc):
 
     def _weights(self, which: slice = slice(None)) -> Array:
         """(resamples, trials) A spoof counts as often as its model's speaker was drawn."""
-        bootstrap, judged, models = self._bootstrap, self.trials.is_judged, self.trials.models
+        bootstrap, judged, models = self._bootstrap, self._counted(), self.trials.models
         once = len(bootstrap.draws) - 1
         of_model = np.full(len(models), once)
         of_model[models.index[judged]] = bootstrap.first

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from evalkit import limits
-from evalkit.analysis.bootstrap import Bootstrap, Selection, TooFewUnits
+from evalkit.analysis.contests import ALL, Selection, cost_notes
 from evalkit.analysis.intervals import interval
-from evalkit.analysis.measuring import Chosen, Measured, Subset, choose_metrics, measure
+from evalkit.analysis.measuring import Chosen, Measured, Subset, applies, choose_metrics, measure
 from evalkit.analysis.paired import Estimate, compare, pair_up
 from evalkit.analysis.results import Results, Row
 from evalkit.analysis.scored import Scored
 from evalkit.cost import Cost
 from evalkit.errors import InputError, first_few, suggest
 from evalkit.text import settings
-from evalkit.trials import Trials, checks
+from evalkit.trials import NONTARGET, SPOOF, TARGET, Trials, checks
 from evalkit.trials.units import FEWEST_UNITS, Units, find_units
 from evalkit.version import __version__
 
@@ -64,15 +64,7 @@ def evaluate(
         raise InputError("there are no scores to evaluate.")
     if seed < 0:
         raise InputError(f"the seed must be 0 or more, not {seed}.")
-    chosen = choose_metrics(metrics)
-    if not any(one.llrs is not None for one in scored):
-        if wanted := [info.name for info, _ in chosen if info.needs_llrs and info.name in metrics]:
-            raise InputError(
-                f"{first_few(wanted)} needs calibrated LLRs, and there are none. If score files hold LLRs, add --llr. "
-                f"A run calibrates a condition that has `calibrate_on`, or at least {FEWEST_UNITS} speakers."
-            )
-        chosen = [(info, metric) for info, metric in chosen if not info.needs_llrs]
-
+    chosen = _applicable(choose_metrics(metrics), scored, metrics)
     places: dict[str, list[Scored]] = {}
     for one in scored:
         for values in (one.scores, one.llrs):
@@ -80,12 +72,11 @@ def evaluate(
                 checks.require_scores(one.trials, values, one.system)
         places.setdefault(repr((one.system, one.condition, sorted(one.sweep.items()))), []).append(one)
     estimates: dict[str, list[Estimate]] = {place: [] for place in places}
-    too_few = []
-    for trials, subset in _subsets([one.trials.judged for one in scored], by, resamples, seed):
+    lists = list({id(one.trials): one.trials for one in scored}.values())
+    for subset in _subsets(lists, cost, by, resamples, seed):
         for place, repeats in places.items():
-            if repeats[0].trials.judged is trials:
+            if repeats[0].trials is subset.trials:
                 estimates[place].append(_estimate(repeats, subset, chosen, cost))
-                too_few += [estimates[place][-1].row] if subset.too_few else []
 
     ordered = [estimate for found in estimates.values() for estimate in found]
     pairs = pair_up(ordered, baseline or scored[0].system)
@@ -95,8 +86,8 @@ def evaluate(
         for one, base in pairs
         if one.row.trials != base.row.trials
     ]
-    notes += _unit_notes([estimate.row for estimate in ordered], too_few)
-    notes += [note for one in scored for note in checks.sides_taken(one.trials, by)]
+    notes += _unit_notes([estimate.row for estimate in ordered]) if resamples else []
+    notes += [note for trials in lists for note in (*cost_notes(trials, cost), *checks.sides_taken(trials, by))]
     if whole := dict.fromkeys(f"{one.system} on {one.condition}" for one in scored if one.trials.lacking(by)):
         notes.append(f"Not broken down by {' and '.join(by)}, which their trials lack: {first_few(whole)}.")
     return Results(
@@ -112,7 +103,23 @@ def evaluate(
     )
 
 
-def _unit_notes(rows: Sequence[Row], too_few: Sequence[Row]) -> Iterator[str]:
+def _applicable(chosen: Chosen, scored: Sequence[Scored], asked: Sequence[str]) -> Chosen:
+    kept = []
+    for info, metric in chosen:
+        if any(applies(metric, one) for one in scored):
+            kept.append((info, metric))
+        elif info.name in asked and not info.needs_llrs:
+            raise InputError(f"{info.name} needs spoof trials, with scores, and there are none.")
+        elif info.name in asked:
+            raise InputError(
+                f"{info.name} needs calibrated LLRs, and there are none. If score files hold LLRs, add --llr. "
+                f"A run calibrates a condition that has `calibrate_on`, or at least {FEWEST_UNITS} speakers."
+            )
+    return kept
+
+
+def _unit_notes(rows: Sequence[Row]) -> Iterator[str]:
+    too_few = [row for row in rows if not row.resampled]
     names = (f"{row.condition} {settings(row.group)}".strip() for row in too_few if row.targets and row.nontargets)
     if places := dict.fromkeys(names):
         yield (
@@ -122,25 +129,27 @@ def _unit_notes(rows: Sequence[Row], too_few: Sequence[Row]) -> Iterator[str]:
         yield "The speakers are unknown, so intervals and p-values may be too small for new ones. Give the speakers."
 
 
-def _subsets(lists: Sequence[Trials], by: Sequence[str], resamples: int, seed: int) -> Iterator[tuple[Trials, Subset]]:
+def _subsets(lists: Sequence[Trials], cost: Cost, by: Sequence[str], resamples: int, seed: int) -> Iterator[Subset]:
     """Each list whole, and in its groups."""
-    distinct = list({id(trials): trials for trials in lists}.values())
     units: dict[str, Units] = {}
     # Of several copies of one list, the one that knows the speakers speaks for all.
-    for trials in sorted(distinct, key=lambda trials: "speaker" not in trials.tests.columns) if resamples else ():
-        if len(trials) and trials.digest not in units:
+    for trials in sorted(lists, key=lambda trials: "speaker" not in trials.tests.columns) if resamples else ():
+        if len(trials.judged) and trials.digest not in units:
             units[trials.digest] = find_units(trials)
-    for number, trials in enumerate(distinct):
+    for number, trials in enumerate(lists):
         # Nothing shows that two lists without ids hold the same trials, so their draws are independent.
         stream = (seed, 0 if trials.has_ids else number)
-        drawn = resamples and len(trials)
-        whole: tuple[dict[str, str], Selection] = ({}, slice(None))
-        for group, rows in [whole, *trials.groups(() if trials.lacking(by) else by)]:
-            try:
-                bootstrap = Bootstrap(trials, rows, units[trials.digest], resamples, stream) if drawn else None
-                yield trials, Subset(group, rows, bootstrap)
-            except TooFewUnits:
-                yield trials, Subset(group, rows, None, too_few=True)
+        whole: tuple[dict[str, str], Selection] = ({}, ALL)
+        for group, rows in [whole, *_groups(trials, () if trials.lacking(by) else by)]:
+            yield Subset(trials, cost, group, rows, units.get(trials.digest), resamples, stream)
+
+
+def _groups(trials: Trials, by: Sequence[str]) -> Iterator[tuple[dict[str, str], Selection]]:
+    """A group of spoofs alone, such as one attack, stands against all of the targets."""
+    for group, rows in trials.groups(by):
+        if (trials.classes[rows] == (NONTARGET if trials.countermeasure else SPOOF)).all():
+            rows = np.union1d(rows, np.flatnonzero(trials.labels))
+        yield group, rows
 
 
 def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: Cost) -> Estimate:
@@ -155,26 +164,29 @@ def _estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: C
     means = {name: float(np.mean(sample)) for name, sample in values.items()}
     samples, intervals = {}, {}
     for info, metric in chosen:
-        if subset.bootstrap and info.name in values and info.shown:
-            sample = subset.bootstrap.sample(np.mean([one.replicates[info.name] for one in measured], 0))
+        if info.name in values and info.shown and (own := subset.contest(metric.opponents())[1]):
+            sample = own.sample(np.mean([one.replicates[info.name] for one in measured], 0))
             samples[info.name] = sample
             if ends := interval(means[info.name], sample, metric.bounds(cost)):
                 intervals[info.name] = ends
     repeated = values if len(repeats) > 1 else {}
-    labels = first.trials.judged.labels[subset.rows]
+    contest, bootstrap = subset.contest()
     row = Row(
         system=first.system,
         condition=first.condition,
         sweep=first.sweep,
         group=subset.group,
-        targets=int(np.count_nonzero(labels)),
-        nontargets=int(np.count_nonzero(~labels)),
+        targets=contest.counts[TARGET],
+        nontargets=contest.counts[NONTARGET],
+        spoofs=int(np.count_nonzero(first.trials.classes[subset.rows] == SPOOF)),
+        countermeasure=first.trials.countermeasure,
+        equalised=contest.strata is not None,
         metrics={**means, **dict.fromkeys(undefined)},
         undefined=undefined,
         failed=sorted({name for one in measured for name in one.failed}),
         intervals=intervals,
-        resampled=subset.bootstrap.what if subset.bootstrap else "",
-        of_speakers=bool(subset.bootstrap and subset.bootstrap.of_speakers),
+        resampled=bootstrap.what if bootstrap else "",
+        of_speakers=bool(bootstrap and bootstrap.of_speakers),
         seeds=[one.seed for one in repeats if one.seed is not None],
         repeats=repeated,
         spread={name: float(np.std(sample, ddof=1)) for name, sample in repeated.items()},

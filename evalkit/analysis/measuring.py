@@ -1,19 +1,22 @@
 """Chooses the metrics, and measures one set of scores with them."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache
 
 import numpy as np
 
-from evalkit.analysis.bootstrap import Bootstrap, Resampled, Selection
+from evalkit.analysis.bootstrap import Bootstrap, Resampled, TooFewUnits
+from evalkit.analysis.contests import CLASSES, NONTARGETS, Contest, Selection
 from evalkit.analysis.results import MetricInfo
 from evalkit.analysis.scored import Scored
 from evalkit.components import Array, Metric, Roc
 from evalkit.components.registry import installed, parse_spec
 from evalkit.cost import Cost
-from evalkit.trials import Trials
+from evalkit.trials import TARGET, UNLABELLED, Trials
+from evalkit.trials.units import Units
 
 log = logging.getLogger(__name__)
 
@@ -42,15 +45,44 @@ def choose_metrics(asked: Sequence[str]) -> Chosen:
     ]
 
 
-@dataclass(frozen=True)
 class Subset:
-    """A list's targets and non-targets, or one group of them, with the resamples that all systems on it share."""
+    """A list's trials, or one group of them, with the contests and resamples that all systems on it share."""
 
-    group: dict[str, str]
-    rows: Selection
-    bootstrap: Bootstrap | None
-    too_few: bool = False
-    """Whether that is why there is no bootstrap."""
+    def __init__(
+        self,
+        trials: Trials,
+        cost: Cost,
+        group: dict[str, str],
+        rows: Selection,
+        units: Units | None,
+        resamples: int,
+        seed: tuple[int, ...],
+    ) -> None:
+        self.trials, self.cost, self.group, self.rows = trials, cost, group, rows
+        self._units, self._resamples, self._seed = units, resamples, seed
+        self._contests: dict[object, tuple[Contest, Bootstrap | None]] = {}
+
+    def contest(self, opponents: Mapping[str, float] = NONTARGETS) -> tuple[Contest, Bootstrap | None]:
+        key = tuple(opponents.items())
+        if key not in self._contests:
+            contest = Contest.of(self.trials, self.rows, self.cost, opponents)
+            bootstrap = None
+            if self._units is not None:
+                with suppress(TooFewUnits):
+                    bootstrap = Bootstrap(self.trials, contest, self._units, self._resamples, self._seed)
+            self._contests[key] = contest, bootstrap
+        return self._contests[key]
+
+    def lacks(self, opponents: Mapping[str, float]) -> str | None:
+        """Why that contest cannot be judged, if it cannot."""
+        counts = self.contest(opponents)[0].counts
+        if not counts.any() and (self.trials.classes[self.rows] == UNLABELLED).all():
+            return "the trials have no labels"
+        names = (
+            {"target": "bona fide", "nontarget": "spoof"} if self.trials.countermeasure else {"nontarget": "non-target"}
+        )
+        missing = [name for name in ("target", *opponents) if not counts[CLASSES.get(name, TARGET)]]
+        return f"there are no {names.get(missing[0], missing[0])} trials" if missing else None
 
 
 @dataclass
@@ -63,24 +95,38 @@ class Measured:
     inverted: bool = False
 
 
+def applies(metric: Metric, scored: Scored) -> bool:
+    """A metric of LLRs, or of spoofs, is left out where there are none."""
+    lacks_spoofs = "spoof" in metric.opponents() and not scored.trials.count(CLASSES["spoof"])
+    return not lacks_spoofs and (scored.llrs is not None or not metric.needs_llrs)
+
+
 def measure(scored: Scored, subset: Subset, chosen: Chosen, cost: Cost) -> Measured:
-    chosen = [(info, metric) for info, metric in chosen if scored.llrs is not None or not info.needs_llrs]
-    judged, bootstrap = scored.judged(), subset.bootstrap
-    labels = judged.trials.labels[subset.rows]
-    if labels.all() or not labels.any():
-        reason = f"there are no {'non-target' if labels.any() else 'target'} trials"
-        return Measured(undefined={info.name: reason for info, _ in chosen})
+    @cache
+    def curves(llrs: bool, *opponents: tuple[str, float]) -> tuple[Roc, Resampled | None]:
+        contest, bootstrap = subset.contest(dict(opponents))
+        everywhere = np.asarray(scored.llrs if llrs else scored.scores)
+        trials, rows, values = scored.trials, subset.rows, everywhere[contest.rows]
 
-    def curves(which: str) -> tuple[Roc, Resampled | None]:
-        values = getattr(judged, which)[subset.rows]
-        roc = Roc.of(values, labels, partial(_in_group, scored.trials, getattr(scored, which), subset.group))
-        return roc, None if bootstrap is None else Resampled(bootstrap, values, roc)
+        def in_subset() -> tuple[Trials, Array]:
+            return (trials if isinstance(rows, slice) else trials.take(rows)), everywhere[rows]
 
-    of_scores = curves("scores")
-    of_llrs = of_scores if scored.llrs is None or scored.llrs is scored.scores else curves("llrs")
-    found = Measured(inverted=_looks_inverted(of_scores[0]))
+        def counted() -> Array:
+            marks = np.zeros(len(trials), bool)
+            marks[contest.rows] = True
+            return marks[rows]
+
+        roc = Roc.of(values, contest.labels, in_subset, contest.trial_shares)
+        return roc, None if bootstrap is None else Resampled(bootstrap, values, roc, counted)
+
+    found = Measured(inverted=not subset.lacks(NONTARGETS) and _looks_inverted(curves(False, *NONTARGETS.items())[0]))
     for info, metric in chosen:
-        roc, resampled = of_llrs if info.needs_llrs else of_scores
+        if not applies(metric, scored):
+            continue
+        if reason := subset.lacks(metric.opponents()):
+            found.undefined[info.name] = reason
+            continue
+        roc, resampled = curves(info.needs_llrs and scored.llrs is not scored.scores, *metric.opponents().items())
         try:
             value = float(call_metric(metric, roc, cost, ()))
             if resampled is not None and info.shown:
@@ -94,14 +140,6 @@ def measure(scored: Scored, subset: Subset, chosen: Chosen, cost: Cost) -> Measu
             found.failed.append(info.name)
             log.warning("%s: %s", scored.system, found.undefined[info.name])
     return found
-
-
-def _in_group(trials: Trials, scores: Array, group: dict[str, str]) -> tuple[Trials, Array]:
-    """Spoofs and unlabelled trials too."""
-    if not group:
-        return trials, scores
-    rows = next(rows for values, rows in trials.groups(list(group)) if values == group)
-    return trials.take(rows), scores[rows]
 
 
 def _measure_resamples(metric: Metric, resampled: Resampled, cost: Cost) -> Array:

@@ -38,7 +38,7 @@ def compare(pairs: Sequence[tuple[Estimate, Estimate]]) -> list[Comparison]:
 
     A p-value counted from the resamples could not fall below 2 / resamples, which a correction soon uses up.
     """
-    tests = [_Test(one, base, name) for one, base in pairs for name in one.samples if name in base.samples]
+    tests = [_Test(one, base, name) for one, base in pairs for name in one.samples if _same_draws(one, base, name)]
     families: dict[tuple[str, bool], list[_Test]] = {}
     for test in tests:
         families.setdefault((test.metric, bool(test.one.row.group)), []).append(test)
@@ -49,6 +49,10 @@ def compare(pairs: Sequence[tuple[Estimate, Estimate]]) -> list[Comparison]:
             corrected = max(corrected, (len(family) - rank) * test.p_value)  # Holm
             found[test] = test.comparison(corrected / test.p_value, len(family))
     return [found[test] for test in tests]
+
+
+def _same_draws(one: Estimate, base: Estimate, metric: str) -> bool:
+    return metric in base.samples and one.samples[metric].units == base.samples[metric].units
 
 
 class _Test:

@@ -46,6 +46,11 @@ class _Figures(Place):
     """{column: value} in a breakdown; empty for all of the condition's trials."""
     targets: int
     nontargets: int
+    spoofs: int = 0
+    countermeasure: bool = False
+    """Whether the targets are bona fide recordings, and the non-targets are spoofs."""
+    equalised: bool = False
+    """Whether the cost's partitions weigh the same, in every metric."""
     metrics: dict[str, float | None]
     """Rates are fractions. With repeats, the mean over seeds. A metric that needs LLRs is absent without them."""
     undefined: dict[str, str] = {}
@@ -115,11 +120,24 @@ class Results(Record):
     @property
     def caption(self) -> str:
         """States the cost, the metrics' rules and what the intervals mean."""
-        sentences = [self.cost.caption, *(metric.rule for metric in self.shown if metric.rule)]
+        sentences = [self.cost.caption, *self._weighting, *(metric.rule for metric in self.shown if metric.rule)]
         if drawn := dict.fromkeys(row.resampled for row in self.rows if row.intervals and not row.group):
             units = re.sub(r" speakers(?= or [\d,]+ speakers( or|$))", "", " or ".join(drawn))  # "16 or 20 speakers"
             sentences.append(f"{CONFIDENCE:.0%} intervals: {self.resamples:,} resamples of {units}.")
         return " ".join(sentences)
+
+    @property
+    def _weighting(self) -> list[str]:
+        columns, sentences = ", ".join(self.cost.equalise), []
+        kinds = {row.equalised for row in self.rows if row.targets} if self.cost.equalise else set()
+        for equalised in sorted(kinds, reverse=True):
+            conditions = dict.fromkeys(row.condition for row in self.rows if row.equalised == equalised)
+            where = f" in {', '.join(conditions)}" if len(kinds) > 1 else ""
+            if equalised:
+                sentences.append(f"All figures{where} are equalised over {columns}.")
+            else:
+                sentences.append(f"Trials{where} are pooled: the official figure is equalised, which needs {columns}.")
+        return sentences
 
     def scored_for(self, row: Row) -> list[Scored]:
         """The scores of a row's whole condition, one per seed."""

@@ -9,13 +9,16 @@ import numpy as np
 import xxhash
 
 from evalkit.audio.headers import BadAudio
-from evalkit.audio.source import Source
+from evalkit.audio.source import Source, split_location
 from evalkit.audio.streams import Block, Samples, Stream, open_stream, to_samples
 from evalkit.errors import InputError
 
 FINGERPRINT_SAMPLES = 2048
 END_SLACK_SECONDS = 0.5
 """Lists round their times, so a segment may end this long after its file does. Kaldi allows the same."""
+SAME_SOUND_CORRELATION = 0.99
+DEAD_CHANNEL_POWER = 1e-6  # of the loudest channel's
+_OTHER_UNITS = 'Check its start and end. If they are in another unit, give its corpus times = "ms" or "samples"'
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +84,7 @@ def _opened(source: Source) -> Iterator[Stream]:
     except (BadAudio, InputError) as error:
         raise InputError(f"{source.path}: {error}") from None
     except OSError as error:
-        if error.filename != source.path:  # a fault of the machine, such as a full disk
+        if error.filename != split_location(source.path)[0]:  # a fault of the machine, such as a full disk
             raise
         raise InputError(f"{source.path}: {error.strerror}") from None
 
@@ -90,28 +93,47 @@ def _span(source: Source, stream: Stream) -> tuple[int, int]:
     if source.start is None and source.end is None:
         return 0, stream.length
     seconds = stream.length / stream.sample_rate
-    start, end = source.start or 0, seconds if source.end is None else source.end
+    per_second = stream.sample_rate if source.in_samples else 1
+    start = (source.start or 0) / per_second
+    end = seconds if source.end is None else source.end / per_second
     if not (0 <= start < seconds and start < end <= seconds + END_SLACK_SECONDS):
         backwards = source.end is not None and end <= start
         fault = "does not end after it starts" if backwards else f"is outside the file's {seconds:g} s"
-        raise BadAudio(f"the segment from {start:g} to {end:g} s {fault}. Check its start and end, which are seconds")
+        raise BadAudio(f"the segment from {start:g} to {end:g} s {fault}. {_OTHER_UNITS}")
     return round(start * stream.sample_rate), min(round(end * stream.sample_rate), stream.length)
 
 
 def _check_channel(source: Source, stream: Stream) -> None:
+    if source.or_mono and stream.channels == 1:
+        return
     if isinstance(source.channel, int) and not 0 <= source.channel < stream.channels:
         raise BadAudio(f"channel number {source.channel + 1} was chosen, but the file has {stream.channels}")
 
 
 def _mono(block: Block, coding: str, source: Source) -> Samples:
     if isinstance(source.channel, int):
-        return to_samples(block[:, source.channel], coding)
+        return to_samples(block[:, min(source.channel, block.shape[1] - 1)], coding)
     first, *others = (to_samples(channel, coding) for channel in block.T)
     if all(np.array_equal(first, other) for other in others):
         return first
-    if source.channel is None:
+    if source.channel is None and not _one_microphone(np.stack([first, *others]), source):
         raise BadAudio(
             f"its {block.shape[1]} channels differ, and may hold different speakers. "
-            "Say which one to use with `channel` (a, b...), or 'mix' for their mean. A 1 alone could be a or b"
+            "Say which one to use with `channel` (a, b...), or 'mix' for their mean. A 1 alone could be a or b: "
+            "`first_channel` says which"
         )
     return sum(others, first) / np.float32(block.shape[1])
+
+
+def _one_microphone(channels: Samples, source: Source) -> bool:
+    """Whether all channels hold one sound, apart from a codec's noise.
+
+    A dead channel is passed over only in a whole file: in a segment of a call, it may be the one that was meant.
+    """
+    products = np.cov(np.diff(channels)) if channels.shape[1] > 2 else np.zeros((1, 1))  # without any common hum
+    powers = np.diag(products)
+    live = powers > DEAD_CHANNEL_POWER * powers.max()
+    if not live.any() or (not live.all() and (source.start or source.end is not None)):
+        return False
+    scales = np.sqrt(powers[live])
+    return bool((products[np.ix_(live, live)] / np.outer(scales, scales)).min() > SAME_SOUND_CORRELATION)

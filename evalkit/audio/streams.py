@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from evalkit import _g711
 from evalkit.audio.ffmpeg import Container
 from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, more_than_stated, read_header
-from evalkit.audio.source import Source
+from evalkit.audio.source import Source, split_location
 
 Samples = NDArray[np.float32]
 Block = NDArray[Any]  # (samples, channels), in the stream's coding
@@ -66,7 +66,8 @@ def to_samples(channel: NDArray[Any], coding: str) -> Samples:
 
 
 def open_stream(source: Source, closing: ExitStack) -> Stream:
-    file = _run(source.path, closing) if source.command else _open(source.path, closing)
+    opener = _run if source.command else _from_archive if split_location(source.path)[1] else _open
+    file = opener(source.path, closing)
     size = os.fstat(file.fileno()).st_size
     if size == 0:
         raise BadAudio("it gave no audio" if source.command else "the file is empty")
@@ -87,6 +88,36 @@ def open_stream(source: Source, closing: ExitStack) -> Stream:
     if header.coding not in PLAIN_CODINGS:
         return Stream(rate, channels, length, "float", read_all=partial(_read_wide, file, header))
     return Stream(rate, channels, length, header.coding, partial(_read_plain, file, header))
+
+
+def is_archived_wave(location: str) -> bool:
+    """Whether 'wav.ark:OFFSET' is audio, and not features."""
+    with suppress(BadAudio, OSError), ExitStack() as closing:
+        return bool(_archived_size(*_at_offset(location, closing)))
+    return False
+
+
+def _at_offset(location: str, closing: ExitStack) -> tuple[BinaryIO, int]:
+    path, suffix = split_location(location)
+    file = _open(path, closing)
+    return file, min(int(suffix[1:].partition("[")[0]), os.fstat(file.fileno()).st_size)
+
+
+def _archived_size(archive: BinaryIO, offset: int) -> int:
+    head = os.pread(archive.fileno(), 8, offset)
+    if not head.startswith(b"RIFF"):
+        raise BadAudio("no WAV data starts there. Is the .scp file that of this archive?")
+    return 8 + int.from_bytes(head[4:], "little")
+
+
+def _from_archive(location: str, closing: ExitStack) -> BinaryIO:
+    """One entry of a Kaldi wave archive, as a file of its own."""
+    archive, offset = _at_offset(location, closing)
+    size = min(_archived_size(archive, offset), os.fstat(archive.fileno()).st_size - offset)
+    entry = closing.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+    entry.write(os.pread(archive.fileno(), size, offset))
+    entry.seek(0)
+    return entry
 
 
 def _open(path: str, closing: ExitStack) -> BinaryIO:

@@ -32,19 +32,17 @@ class Folds:
         if not 0 < np.count_nonzero(judged.labels) < len(judged):
             return None
         if judged.has_ids:
-            units = find_units(judged)
-            distinct, numbers = np.unique(units.in_trials(judged), return_inverse=True)
-            count, what = len(distinct), units.describe(len(distinct))
+            units = find_units(trials)
+            numbers = np.stack(units.in_trials(trials))
+            used = np.bincount(numbers[:, is_judged].ravel(), minlength=numbers.max() + 1) > 0
+            numbers = (np.cumsum(used) - 1)[numbers]
+            count = int(used.sum())
+            what = units.describe(count)
         else:
-            numbers = np.tile(np.argsort(np.argsort(judged.labels, kind="stable")), 2)
+            numbers = np.tile(np.argsort(np.argsort(trials.classes, kind="stable")), (2, 1))
             count, what = len(judged), "single trials"
-        in_judged = numbers.reshape(2, -1) % (FOLDS_OF_FEW if count <= FEW_SPEAKERS else FOLDS_OF_MANY)
+        sides = (numbers % (FOLDS_OF_FEW if count <= FEW_SPEAKERS else FOLDS_OF_MANY)).astype(np.uint8)
 
-        # A spoof goes with its model's speaker, whom it imitates.
-        of_model = np.zeros(len(trials.models), np.intp)
-        of_model[trials.models.index[is_judged]] = in_judged[0]
-        sides = np.tile(of_model[trials.models.index], (2, 1))
-        sides[:, is_judged] = in_judged
         folds = cls(sides[0], sides[1], what)
         classes = (trials.labels[folds.without(pair) & is_judged] for pair in folds.pairs)
         return folds if count >= FEWEST_UNITS and all(each.any() and not each.all() for each in classes) else None

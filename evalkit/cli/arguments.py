@@ -2,21 +2,27 @@
 
 import inspect
 import tomllib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evalkit.errors import InputError
+from evalkit.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from evalkit.tables import Meaning
 
 Names = list[str] | None
 ProtocolName = Annotated[str, typer.Argument(metavar="PROTOCOL", help="A built-in name or a file.")]
 DataFolders = Annotated[Names, typer.Option("--data", metavar="CORPUS=DIR", help="Where a corpus is.")]
 AllowCommands = Annotated[bool, typer.Option("--allow-commands", help="Run the shell commands in the lists.")]
 CacheFolder = Annotated[Path | None, typer.Option(metavar="DIR", help="By default $EVALKIT_CACHE, or the user's.")]
+Reads = Annotated[
+    Names, typer.Option("--read", metavar="FILE.KEY=VALUE", help="Say what a file means, as in key.columns.label=6.")
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Of all that is random.")]
 app = typer.Typer(
     help="Speaker-verification evaluation: run a protocol, compare systems.",
@@ -86,6 +92,25 @@ def pairs(items: Sequence[str] | None, form: str) -> dict[str, str]:
             raise InputError(f"'{item}': write {form}, with each name once.")
         found[key] = value
     return found
+
+
+def meanings_of(reads: Names, subjects: Sequence[str], given: Mapping[str, Any] = {}) -> "dict[str, Meaning]":
+    """From --read SUBJECT.KEY=VALUE. The keys are those of a list's table in a protocol."""
+    from evalkit.tables import Meaning
+
+    stated = {key: option_value(text) for key, text in pairs(reads, "--read FILE.KEY=VALUE").items()}
+    tables: dict[str, Any] = {subject: {} for subject in subjects}
+    for key, value in {**given, **stated}.items():
+        subject, _, option = key.partition(".")
+        if subject not in subjects or not option:
+            raise InputError(f"--read {key}: write the file's kind, a dot and a key. {suggest(subject, subjects)}")
+        name, _, inner = option.partition(".")
+        table = tables[subject]
+        if inner or isinstance(value, dict):
+            earlier = table.get(name, {})
+            value = (earlier if isinstance(earlier, dict) else {}) | ({inner: value} if inner else value)
+        table[name] = value.split(",") if name == "columns" and isinstance(value, str) else value
+    return {subject: Meaning.of_command(subject, table) for subject, table in tables.items()}
 
 
 def option_value(text: str) -> Any:

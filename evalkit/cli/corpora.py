@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import command
+from evalkit.cli.arguments import Reads, command, meanings_of
 from evalkit.text import printable
 
 _USUAL_COMPONENTS = 512
@@ -19,14 +19,32 @@ def init(
     audio_dir: Annotated[Path, typer.Argument(help="Holds SPEAKER/FILE or SPEAKER/SESSION/FILE.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Gets protocol.toml and its lists.")],
     speakers: Annotated[Path | None, typer.Option(metavar="FILE", help="A table of speaker and gender.")] = None,
+    pattern: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Where names hold the speaker, as in '{speaker}_{session}_*'.")
+    ] = None,
+    dev: Annotated[str | None, typer.Option(metavar="N|P%", help="Development speakers; 0 for none.")] = None,
+    eval_: Annotated[str | None, typer.Option("--eval", metavar="N|P%", help="Evaluation speakers.")] = None,
+    enroll_seconds: Annotated[float, typer.Option(min=0.1, metavar="S", help="Enrol on files up to this much.")] = 120,
+    read: Reads = None,
     channel: Annotated[str | None, typer.Option(metavar="a|b|mix", help="For files whose channels differ.")] = None,
     max_trials: Annotated[int, typer.Option(min=100, metavar="N", help="For each condition.")] = 100_000,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another seed gives another split.")] = 0,
 ) -> None:
     """Turn folders of speakers into a protocol."""
     from evalkit.protocol.init import init_protocol
+    from evalkit.protocol.split import Sizes
 
-    draft = init_protocol(audio_dir, out, speakers=speakers, channel=channel, max_trials=max_trials, seed=seed)
+    draft = init_protocol(
+        audio_dir,
+        out,
+        speakers=speakers,
+        meaning=meanings_of(read, ["speakers"])["speakers"],
+        pattern=pattern,
+        channel=channel,
+        sizes=Sizes(dev, eval_, enroll_seconds),
+        max_trials=max_trials,
+        seed=seed,
+    )
     print(f"{'Set':10}{'Speakers':>10}{'Recordings':>12}{'Minutes':>11}{'Targets':>10}{'Non-targets':>13}")
     for name, speaker_count, recordings, minutes, targets, nontargets in draft.sizes.iter_rows():
         trials = "" if targets is None else f"{targets:10,}{nontargets:13,}"
@@ -36,7 +54,9 @@ def init(
         print(f"Note: {note}")
     words = ["evalkit", "run", str(draft.path), "-s", "gmm-ubm", "-s", "vq-ubm"]
     supported = 1 << int(max(2, draft.background_minutes * _COMPONENTS_PER_MINUTE)).bit_length() - 1
-    if supported < _USUAL_COMPONENTS:
+    if not draft.background_minutes:
+        words[3:] = ["-s", "MODEL.onnx"]
+    elif supported < _USUAL_COMPONENTS:
         print(
             f"Note: {draft.background_minutes:.1f} minutes of background audio support about {supported} components, "
             f"not the usual {_USUAL_COMPONENTS}."

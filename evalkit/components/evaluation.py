@@ -1,7 +1,7 @@
 """From scores to calibrated LLRs and to numbers: fusers and metrics."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -76,6 +76,10 @@ class Metric(Component):
     def bounds(self, cost: Cost) -> tuple[float, float]:
         """The least and the most that it can be. Intervals are skewed away from these."""
         return -math.inf, math.inf
+
+    def opponents(self) -> Mapping[str, float]:
+        """The classes that stand against the targets, each with its share of the false-alarm rate."""
+        return {"nontarget": 1}
 
     def measure(self, roc: Roc, cost: Cost) -> float | Array:
         """The value. Both classes of trial are present."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import PrivateAttr
 
 from evalkit.components.base import Component
 from evalkit.errors import InputError
@@ -11,7 +13,7 @@ from evalkit.errors import InputError
 if TYPE_CHECKING:  # polars is slow to import, and most components never need it
     import polars as pl
 
-    from evalkit.tables import Table
+    from evalkit.tables import Meaning, Table
 
 
 class Reader(Component):
@@ -25,6 +27,20 @@ class Reader(Component):
     file_name: ClassVar[str | None] = None
     """The usual name of the corpus's file, if it is one file. Otherwise the corpus is a folder."""
 
+    _meaning: Any = PrivateAttr(default=None)
+
+    @property
+    def meaning(self) -> Meaning:
+        """What the protocol says of the file that is being read, for `read_table` and its like."""
+        from evalkit.tables.meaning import UNSTATED
+
+        return self._meaning or UNSTATED
+
+    def told(self, meaning: Meaning) -> Self:
+        reader = self.model_copy()
+        reader._meaning = meaning
+        return reader
+
     def recordings(self, path: Path) -> Table | pl.DataFrame:
         """A row per recording: `id`, `path`, and any of `speaker`, `gender`, `session`, `channel`, `start`, `end`.
 
@@ -37,13 +53,13 @@ class Reader(Component):
         """A row per trial: `model`, `test`, and `label` if the list has one."""
         from evalkit.trials import read_key
 
-        return read_key(path)
+        return read_key(path, self.meaning)
 
     def enrollments(self, path: Path) -> Table | pl.DataFrame:
         """A row per `model` and `recording`."""
         from evalkit.trials import read_enrollments
 
-        return read_enrollments(path)
+        return read_enrollments(path, self.meaning)
 
     def recording_ids(self, table: Table, column: str) -> pl.Series:
         """The ids of the recordings that a list's column names, for formats that spell them in several ways."""

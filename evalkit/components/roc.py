@@ -34,22 +34,40 @@ class Roc:
 
     @classmethod
     def of(
-        cls, scores: ArrayLike, labels: ArrayLike, scored: "Callable[[], tuple[Trials, Array]] | None" = None
+        cls,
+        scores: ArrayLike,
+        labels: ArrayLike,
+        scored: "Callable[[], tuple[Trials, Array]] | None" = None,
+        shares: Array | None = None,
     ) -> "Roc":
-        """From finite scores, and labels (True for a target) that hold both classes."""
+        """From finite scores, and labels (True for a target) that hold both classes.
+
+        `shares` gives each trial's weight in its class's error rate. Without it, all weigh the same.
+        """
         values = np.ascontiguousarray(scores, np.float64)
         is_target = np.ascontiguousarray(labels, np.bool_)
+
+        def corners() -> tuple[Array, Array, Array]:
+            thresholds, p_miss, p_fa = _ranking.corners(values, is_target.view(np.uint8))
+            if shares is None:
+                return thresholds, p_miss, p_fa
+            cells = 2 * np.searchsorted(thresholds, values, side="right") + is_target
+            rejected = np.bincount(cells, shares, 2 * len(thresholds)).reshape(-1, 2).cumsum(0)  # (points, label)
+            rejected /= rejected[-1]
+            return thresholds, rejected[:, 1].copy(), 1 - rejected[:, 0]
+
+        def mean(loss: Loss, target: bool) -> float:
+            chosen = is_target == target
+            return float(
+                np.average(loss(read_only(values[chosen])), weights=None if shares is None else shares[chosen])
+            )
 
         def anonymous() -> "tuple[Trials, Array]":
             from evalkit.trials import Trials
 
             return Trials.anonymous(is_target), values
 
-        return Roc(
-            corners=lambda: _ranking.corners(values, is_target.view(np.uint8)),
-            mean=lambda loss, target: float(np.mean(loss(read_only(values[is_target == target])))),
-            scored=scored or anonymous,
-        )
+        return Roc(corners, mean, scored or anonymous)
 
     @cached_property
     def _corners(self) -> list[Array]:

@@ -147,7 +147,8 @@ def recording_keys(sources: Sequence[Source], hash_files: HashFiles) -> list[str
             content, way_in = programs + arguments if any(arguments) else [uuid.uuid4().hex], source.path
         else:
             content, way_in = [hashes[source.path]], split_location(source.path)[1]
-        keys.append(digest((content, way_in, source.channel, source.start, source.end, source.raw)))
+        samples = ("samples",) if source.in_samples else ()
+        keys.append(digest((content, way_in, source.channel, source.start, source.end, source.raw, *samples)))
     return keys
 
 

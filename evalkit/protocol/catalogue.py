@@ -9,9 +9,9 @@ import polars as pl
 from evalkit.components import Rows
 from evalkit.errors import InputError, first_few
 from evalkit.protocol.corpus import Corpus, distinct_across
-from evalkit.protocol.lists import matching, positions
-from evalkit.protocol.schema import Filter
-from evalkit.tables import Table
+from evalkit.tables import ABSENT, Table, find_ids
+from evalkit.tables.meaning import Filter
+from evalkit.tables.rows import matching
 
 
 class Catalogue:
@@ -21,6 +21,12 @@ class Catalogue:
         """What lists and filters see: it stays the same whichever conditions are loaded."""
         self._owners = np.repeat(list(range(len(corpora))), [len(corpus.recordings) for corpus in corpora])
         self.audio = pl.concat([corpus.audio for corpus in corpora])
+        starts = np.cumsum([0, *(len(corpus.recordings) for corpus in corpora)]).tolist()
+        self.faults = {
+            start + row: fault
+            for start, corpus in zip(starts, corpora, strict=False)
+            for row, fault in corpus.faults.items()
+        }
         self.recordings = self.as_read.with_columns(
             id=distinct_across(corpora, "id"),
             session=distinct_across(corpora, "session"),
@@ -50,10 +56,10 @@ class Catalogue:
             cause = 'is a recording of several corpora. Say which in the protocol, with corpus = "NAME".'
             table.refuse(column, table.cells[column].is_in(known.filter(twice).implode()), cause)
             rows, known = rows[~twice.to_numpy()], known.filter(~twice)
-        places = positions(ids, known)
-        unknown = places.is_null().to_numpy()
+        places = find_ids(ids, known)
+        unknown = places == ABSENT
         found = np.empty(len(ids), np.int64)
-        found[~unknown] = rows[places.drop_nulls().to_numpy()]
+        found[~unknown] = rows[places[~unknown]]
         if not unknown.any():
             return found, []
         found[unknown] = len(self.recordings) + np.arange(unknown.sum())
@@ -61,9 +67,12 @@ class Catalogue:
         self.recordings = pl.concat([self.recordings, pl.DataFrame({"id": missing})], how="diagonal")
         self.audio = pl.concat([self.audio, pl.DataFrame({"command": np.zeros(len(missing), bool)})], how="diagonal")
         first = table.cells[column].is_in(missing.implode()).arg_max() or 0
+        example = self.as_read["id"][int(self.rows_of(names)[0])]
+        on_top = first == 0 and not table.has_header and not missing.is_in(table.cells[column][1:].implode()).any()
+        header = f" If that line is a header, add {table.meaning.option('skip', '1')}." if on_top else ""
         return found, [
             f"{table.at(first)}: {len(missing):,} unknown recording(s): {first_few(missing, 20)}. Correct the list, "
-            f"or add them to the corpus, whose ids look like '{self.as_read['id'][int(self.rows_of(names)[0])]}'."
+            f"or add them to the corpus, whose ids look like '{example}'.{header}"
         ]
 
     def column(self, name: str, rows: Rows) -> pl.Series:
@@ -76,9 +85,8 @@ class Catalogue:
         news = pl.DataFrame({"row": rows, "value": values}).filter(self.column(name, rows).is_null()).drop_nulls()
         if len(news):
             news = news.unique("row", keep="first", maintain_order=True)
-            everything = np.arange(len(self.recordings))
-            learnt = news["value"].gather(positions(pl.Series(everything), news["row"]))
-            self.recordings = self.recordings.with_columns(self.column(name, everything).fill_null(learnt).alias(name))
+            learnt = self.column(name, np.arange(len(self.recordings))).scatter(news["row"], news["value"])
+            self.recordings = self.recordings.with_columns(learnt.alias(name))
 
     def speaker_prefix(self, names: Sequence[str], where: str) -> str:
         """What goes before a speaker id that a list of these corpora gives."""

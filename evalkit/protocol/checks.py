@@ -12,7 +12,7 @@ from evalkit.hashing import HashFiles
 from evalkit.protocol.model import Condition, Protocol, union
 from evalkit.protocol.overlap import Overlaps
 from evalkit.protocol.schema import Count
-from evalkit.trials import checks
+from evalkit.trials import NONTARGET, checks
 
 
 def require_sound(protocol: Protocol, *, roles: Collection[str] | None, digests: HashFiles | None) -> list[str]:
@@ -60,6 +60,8 @@ def find_problems(
             notes.append(
                 f"{unknown:,} recording(s) of set '{name}' have no speaker, so a shared speaker would go unseen."
             )
+    if faults := [protocol.faults[row] for row in np.intersect1d(rows, list(protocol.faults))]:
+        problems.append(first_few(faults, separator=" "))
     hashes: dict[str, str | None] = {}
     if digests is not None:
         paths = protocol.audio[rows].filter(~pl.col("command"))["path"].drop_nulls().unique(maintain_order=True)
@@ -181,7 +183,10 @@ def _audio_problems(protocol: Protocol, rows: Rows, hashes: Mapping[str, str | N
 def _trial_problems(protocol: Protocol, condition: Condition) -> Iterator[str]:
     trials, recordings = condition.trials, protocol.recordings
     yield from checks.repeats(trials)
-    yield from checks.contradictions(trials, trials.is_judged)
+    yield from checks.contradictions(trials, trials.labels)
+    if not condition.text_dependent:
+        remedy = "Correct labels or speakers. If a wrong phrase makes a non-target, add text_dependent = true."
+        yield from checks.contradictions(trials, trials.classes == NONTARGET, remedy)
     if (partition := protocol.partition) and partition in trials.models.columns:
         within = checks.agreement(trials, trials.models.columns[partition], trials.tests.columns[partition])
         remedy = "Remove them, or remove `partition` from the protocol."

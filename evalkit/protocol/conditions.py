@@ -5,18 +5,24 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evalkit.components import Reader, Rows
 from evalkit.errors import InputError, first_few
 from evalkit.protocol.catalogue import Catalogue
-from evalkit.protocol.lists import Lists, by_key, positions
+from evalkit.protocol.lists import Lists
 from evalkit.protocol.model import Condition, union
-from evalkit.protocol.schema import ConditionSpec, Filter
-from evalkit.tables import Table, read_table
+from evalkit.protocol.schema import ConditionSpec, ListFile
+from evalkit.tables import ABSENT, Meaning, Table, find_ids, read_table
+from evalkit.tables.ids import at_places
+from evalkit.tables.meaning import Filter
+from evalkit.tables.rows import by_key
 from evalkit.text import readable
-from evalkit.trials import SECONDS, UNLABELLED, Side, Trials, checks
-from evalkit.trials.columns import MODEL_NAMES, read_classes
-from evalkit.trials.joining import ABSENT, find_trials
+from evalkit.trials import SECONDS, UNLABELLED, Side, Trials, checks, exploded
+from evalkit.trials.guessing import MODEL_NAMES
+from evalkit.trials.joining import find_trials
+from evalkit.trials.labels import BONAFIDE, read_classes
+from evalkit.trials.table import LISTED_TEST
 
 _NOT_FOR_GROUPING = ("id", "path", "start", "end", SECONDS)
 
@@ -59,6 +65,7 @@ class ConditionLoader:
             tags=self.spec.tags,
             calibrate_on=self.spec.calibrate_on,
             allow_leakage=self.spec.allow_leakage,
+            text_dependent=self.spec.text_dependent,
             problems=tuple(self.problems),
         )
 
@@ -73,15 +80,37 @@ class ConditionLoader:
             if not len(trials):
                 raise InputError(f"{self._where}: the {self.reader.name} format's rule finds no trial here.")
             return trials, made
-        trials = self._with_ids(self.lists.read(self.spec.trials, self.reader.trials), "test")
+        listed = self.lists.read(self.spec.trials, self._read_trials)
+        trials = self._with_ids(listed, "test")
+        if not trials.cells["test"].equals(as_listed := listed.cells[listed.require("test")]):
+            trials = trials.with_columns(**{LISTED_TEST: as_listed})
         enroll = None
         if self.spec.enroll is not None:
-            enroll = self._with_ids(self.lists.read(self.spec.enroll, self.reader.enrollments), "recording")
+            enroll = self._with_ids(self._read_enrolments(self.spec.enroll, trials.cells["model"]), "recording")
         elif self.spec.enroll_speakers is not None:
             chosen = self._matching(self.spec.enroll_speakers).select(model="speaker", recording="id")
             enroll = Table.of(Path(f"{self._where}: enroll_speakers"), chosen)
             enroll.refuse("recording", chosen["model"].is_null(), "has no speaker to enrol.")
         return trials, enroll
+
+    def _read_trials(self, path: Path, meaning: Meaning) -> Table | pl.DataFrame:
+        return self.reader.told(meaning).trials(path)
+
+    def _read_enrolments(self, spec: ListFile, models: pl.Series) -> Table:
+        """'ann a,b' may be a model with a space in its name, and 'a,b' one id. The trials and the corpus tell."""
+
+        def read(spec: ListFile) -> Table:
+            return self.lists.read(spec, lambda path, meaning: self.reader.told(meaning).enrollments(path))
+
+        table = read(spec)
+        listed = table.cells[table.require("model")]
+        unsure = table.separator == "," and not (table.has_header or spec.separator)
+        if unsure and listed.str.contains(" ").any() and not listed.is_in(models.unique().implode()).any():
+            table = read(spec.model_copy(update={"separator": " "}))
+        ids = table.cells[table.require("recording")]
+        if not (ids.str.contains(",") & ~ids.is_in(self.catalogue.as_read["id"].implode())).any():
+            return table
+        return exploded(table, ids.name, ids.str.split(",").list.eval(pl.element().str.strip_chars()))
 
     def _matching(self, where: dict[str, tuple[str, ...]]) -> pl.DataFrame:
         return self.catalogue.as_read[self.catalogue.select(self.spec.corpus, Filter(where=where), self._where)]
@@ -106,21 +135,21 @@ class ConditionLoader:
             owners, rows = np.arange(len(models)), self._find(ids, trials, "model")
             facts = pl.DataFrame()
         else:
-            places = positions(enroll.cells["model"], models)
-            enroll, owners = enroll.filter(places.is_not_null()), places.drop_nulls().to_numpy().astype(np.int64)
-            self._check_enrolments(models, trials, enroll)
+            places = find_ids(enroll.cells["model"], models)
+            enroll, owners = enroll.filter(pl.Series(places != ABSENT)), places[places != ABSENT].astype(np.int64)
+            self._check_enrolments(models, owners, trials, enroll)
             recordings = Side.of(enroll.cells["recording"])
             rows = self._find(recordings.ids, enroll, "recording")[recordings.index]
             facts = _per_model(enroll.cells.drop("model", "recording"), owners, len(models))
             order = np.argsort(owners, kind="stable")
             owners, rows = owners[order], rows[order]
         if self.spec.models is not None:
-            details = self.lists.read(self.spec.models, lambda path: read_table(path, (*MODEL_NAMES, "gender", "sex")))
+            details = self.lists.read(self.spec.models, _read_models)
             details = by_key(details.named(model=details.require(*MODEL_NAMES)), ["model"])
             if gender := details.find("gender", "sex"):
                 details = details.with_columns(gender=details.genders(gender))
             details = details.named(speaker=details.find("speaker", "speaker_id"))
-            known = details.cells.drop("model").select(pl.all().gather(positions(models, details.text("model"))))
+            known = at_places(details.cells.drop("model"), find_ids(models, details.text("model")))
             facts = facts.with_columns(known) if facts.width else known
         if "speaker" in facts:
             self._learn_speakers(rows, facts["speaker"].gather(owners))
@@ -128,8 +157,8 @@ class ConditionLoader:
             self.catalogue.learn(self.partition, rows, facts[self.partition].gather(owners))
         return owners, rows, facts
 
-    def _check_enrolments(self, models: pl.Series, trials: Table, enroll: Table) -> None:
-        if len(absent := models.filter(~models.is_in(enroll.cells["model"].implode()))):
+    def _check_enrolments(self, models: pl.Series, owners: Rows, trials: Table, enroll: Table) -> None:
+        if len(absent := models.filter(np.bincount(owners, minlength=len(models)) == 0)):
             first = (trials.cells["model"] == absent[0]).arg_max() or 0
             self.problems.append(
                 f"{trials.at(first)}: {len(absent):,} model(s) are not in {enroll.path}: {first_few(absent, 20)}. "
@@ -143,10 +172,13 @@ class ConditionLoader:
         assert self.spec.key is not None
         key = self.lists.read(self.spec.key, self._read_key)
         key = key.with_columns(test=self.reader.recording_ids(key, key.require("test")))
+        if self.spec.key.targets_only:
+            targets = _trials_of(key.named(model=key.require("model")))
+            return replace(trials, classes=checks.classes_by_targets(trials, targets))
         if "label" not in key.columns:
             self._learn_speakers(test_rows, _speakers_in(key, trials.tests.ids, table))
             return trials
-        key = key.named(model=key.require("model")).with_columns(label=pl.Series(read_classes(key)))
+        key = key.named(model=key.require("model")).with_columns(label=pl.Series(_classes_of(key)))
         own = [column for column in key.columns if column not in trials.columns]
         key = by_key(replace(key, cells=key.cells.select(own)), ["model", "test"])
         rows = find_trials(trials, _trials_of(replace(key, cells=key.cells.select("model", "test"))))
@@ -155,8 +187,10 @@ class ConditionLoader:
         columns = pl.DataFrame([*trials.columns, *keyed.drop("label")])
         return replace(trials, classes=keyed["label"].to_numpy(), columns=columns)
 
-    def _read_key(self, path: Path) -> Table | pl.DataFrame:
-        key = Table.of(path, self.reader.trials(path))
+    def _read_key(self, path: Path, meaning: Meaning) -> Table | pl.DataFrame:
+        key = Table.of(path, self._read_trials(path, meaning))
+        if meaning.targets_only:
+            return key
         # A header such as 'segment speaker' reads as trials with no labels.
         return key.named(speaker="model") if key.has_header and "label" not in key.columns else key
 
@@ -184,7 +218,7 @@ class ConditionLoader:
         catalogue.learn(column, test_rows[trials.tests.index], of_models.gather(model_index))
 
     def _audio(self, side: str, ids: pl.Series, rows: Rows) -> pl.DataFrame:
-        places = self.catalogue.audio[rows].select("path", "channel", "start", "end").cast(pl.String)
+        places = self.catalogue.audio[rows].select("path", "channel", "start", "end", "in_samples").cast(pl.String)
         return pl.select(side=pl.lit(side), id=ids, recording=self.catalogue.column("id", rows)).hstack(places)
 
     def _labelled(self, trials: Trials, table: Table) -> Trials:
@@ -192,6 +226,8 @@ class ConditionLoader:
         if UNLABELLED not in trials.classes:
             return trials
         same_speaker = checks.agreement(trials, trials.models.speakers, trials.tests.speakers)
+        if self.spec.text_dependent:  # the right speaker may say the wrong phrase
+            return trials
         unknown = same_speaker.is_null()
         if not unknown.all() and not self.problems:  # unknown ids have no speakers, and are reported already
             cause = "has no label, and its speaker or its model's is unknown. Add a `label` column, `key` or speakers."
@@ -200,17 +236,28 @@ class ConditionLoader:
 
 
 def _trials_of(table: Table) -> Trials:
-    classes = read_classes(table) if "label" in table.columns else np.full(len(table), UNLABELLED, np.int8)
+    classes = _classes_of(table) if "label" in table.columns else np.full(len(table), UNLABELLED, np.int8)
     others = table.cells.drop("model", "test", "label", strict=False)
     models, tests = Side.of(table.text("model")), Side.of(table.text("test"))
     return Trials(models, tests, classes, others, readable(table.path), table.lines)
 
 
+def _classes_of(table: Table) -> NDArray[np.int8]:
+    classes = read_classes(table)
+    cause = "is a countermeasure's label, and a run verifies speakers. Use a list of target, nontarget and spoof."
+    table.refuse("label", pl.Series(classes == BONAFIDE), cause)
+    return classes
+
+
+def _read_models(path: Path, meaning: Meaning) -> Table:
+    return read_table(path, (*MODEL_NAMES, "gender", "sex"), meaning=meaning, headed=True)
+
+
 def _speakers_in(key: Table, tests: pl.Series, trials: Table) -> pl.Series:
     """From a key that gives each test's speaker."""
     key = replace(key, cells=key.cells.select("test", key.require("speaker")))
-    key = by_key(key.filter(key.cells["test"].is_in(tests.implode())), ["test"])
-    speakers = key.text("speaker").gather(positions(tests, key.cells["test"]))
+    key = by_key(key.filter(pl.Series(find_ids(key.cells["test"], tests) != ABSENT)), ["test"])
+    speakers = at_places(key.text("speaker").to_frame(), find_ids(tests, key.cells["test"])).to_series()
     unkeyed = trials.cells["test"].is_in(tests.filter(speakers.is_null()).implode())
     trials.refuse("test", unkeyed, f"has no speaker in {key.path}. Check the key's path and columns.")
     return speakers
@@ -225,4 +272,6 @@ def _per_model(columns: pl.DataFrame, owners: Rows, models: int) -> pl.DataFrame
     agreed = columns.group_by(pl.Series(owner, owners)).agg(
         pl.when(values.n_unique() == 1).then(values.first()).alias(name) for name, values in known.items()
     )
-    return agreed.drop(owner).select(pl.all().gather(positions(pl.Series(np.arange(models)), agreed[owner])))
+    places = np.full(models, ABSENT)
+    places[agreed[owner].to_numpy()] = np.arange(len(agreed))
+    return at_places(agreed.drop(owner), places)

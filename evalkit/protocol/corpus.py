@@ -11,11 +11,14 @@ import polars as pl
 
 from evalkit.components import Reader
 from evalkit.errors import InputError
-from evalkit.protocol.lists import Lists, by_key, positions
+from evalkit.protocol.lists import Lists, read_as
 from evalkit.protocol.model import MIX
 from evalkit.protocol.schema import CorpusSpec, ListFile
 from evalkit.protocol.spans import read_spans
-from evalkit.tables import Table, read_recordings, spelled
+from evalkit.tables import Meaning, Table, spelled
+from evalkit.tables.meaning import UNSTATED
+from evalkit.tables.recordings import join_details, read_details
+from evalkit.tables.rows import filtered
 
 _CHANNELS = {"left": 0, "right": 1, "mix": MIX} | {letter: n for n, letter in enumerate(string.ascii_lowercase[:9])}
 
@@ -28,11 +31,15 @@ class Corpus:
     """Text, with ids as the corpus's lists spell them."""
     audio: pl.DataFrame
     """A row per recording, with the fields of `Source`."""
+    faults: dict[int, str]
+    """What is wrong in each row's cells. It stops only a run that uses the row."""
     speaker_prefix: str
 
 
-def read_corpus(name: str, spec: CorpusSpec, reader: Reader, path: Path, lists: Lists) -> Corpus:
-    table = Table.of(path, reader.recordings(path))
+def read_corpus(
+    name: str, spec: CorpusSpec, reader: Reader, path: Path, lists: Lists, meaning: Meaning = UNSTATED
+) -> Corpus:
+    table = read_as(path, meaning, lambda path, meaning: reader.told(meaning).recordings(path))
     if not len(table):
         raise InputError(f"{path}: the {reader.name} reader found no recordings there. Is this the corpus's folder?")
     ids = table.text(table.require("id"))
@@ -49,8 +56,11 @@ def read_corpus(name: str, spec: CorpusSpec, reader: Reader, path: Path, lists: 
     table = _filled(table, always.with_columns(corpus=pl.lit(name)))
     if "gender" in table.columns:
         table = table.with_columns(gender=table.genders("gender"))
-    audio = _audio(table, spec, lists.folders[name])
-    return Corpus(name, reader, table.cells, audio, f"{name}:" if spec.own_speakers else "")
+    table = filtered(table, meaning)
+    audio, faults = _audio(table, spec, lists.folders[name] if spec.root is None else lists.place(spec.root))
+    return Corpus(
+        name, reader, table.cells.drop("or_mono", strict=False), audio, faults, f"{name}:" if spec.own_speakers else ""
+    )
 
 
 def _filled(table: Table, extra: pl.DataFrame) -> Table:
@@ -67,45 +77,57 @@ def _from_path(table: Table, pattern: str) -> pl.DataFrame:
 
 
 def _details(table: Table, spec: ListFile, reader: Reader, lists: Lists) -> pl.DataFrame:
-    details = lists.read(spec, read_recordings)
-    key = details.find("id") or details.require("speaker")
-    if key == "id":
+    details = lists.read(spec, read_details)
+    if "id" in details.columns:
         details = details.with_columns(id=reader.recording_ids(details, "id"))
-    if "gender" in details.columns:
-        details = details.with_columns(gender=details.genders("gender"))
-    details = by_key(details, [key])
-    rows = positions(table.cells[table.require(key)], details.text(key))
-    if rows.null_count() == len(rows):
-        raise InputError(
-            f"{details.at(0)}: no {key} here, such as '{details.cells[key][0]}', is among those of {table.path}, "
-            f"such as '{table.cells[key][0]}'. Name its column `id` for recordings, or `speaker` for speakers."
-        )
-    return details.cells.select(pl.all().gather(rows))
+    ids = table.cells["id"]
+    speakers = table.cells.get_column("speaker", default=ids.clear(len(ids)))
+    return join_details(details, ids, speakers, f"the recordings of {table.path}").columns
 
 
-def _audio(table: Table, spec: CorpusSpec, folder: Path) -> pl.DataFrame:
-    start, end = read_spans(table)
+def _audio(table: Table, spec: CorpusSpec, folder: Path) -> tuple[pl.DataFrame, dict[int, str]]:
+    spans = read_spans(table)
+    channels, faults = _channels(table, spec.channel)
     paths = table.cells["path"]
     command = paths.str.ends_with("|").fill_null(False)
-    columns = {"path": paths.zip_with(command, _absolute(paths, folder)), "channel": _channels(table, spec.channel)}
-    return pl.DataFrame(columns).with_columns(start=start, end=end, raw=pl.lit(spec.raw, pl.String), command=command)
-
-
-def _channels(table: Table, default: str | int | None) -> pl.Series:
-    cells = table.cells["channel"] if "channel" in table.columns else pl.Series([None] * len(table), dtype=pl.String)
-    cells = cells if default is None else cells.fill_null(str(default))
-    numbers = cells.str.extract(r"^(\d{1,3})(\.0)?$").cast(pl.Int64, strict=False)
-    channels = spelled(cells, _CHANNELS).fill_null(numbers - int(numbers.min() != 0))  # a 0 shows counting from 0
-    table.with_columns(channel=cells).refuse(
-        "channel",
-        cells.is_not_null() & channels.is_null(),
-        "is not a channel of the audio file. Write a, b..., a number from 1, or mix. "
-        "A type of line or microphone belongs in a column of another name.",
+    audio = pl.select(
+        path=paths.zip_with(command, _absolute(paths.str.strip_prefix("$data_root/"), folder)),
+        channel=channels,
+        start=spans.start,
+        end=spans.end,
+        raw=pl.lit(spec.raw, pl.String),
+        command=command,
+        in_samples=spans.in_samples,
+        or_mono=table.cells["or_mono"].is_not_null() if "or_mono" in table.columns else False,
     )
-    if "channel" in table.columns and numbers.min() == numbers.max() == 1:
+    return audio, spans.faults | faults
+
+
+def _channels(table: Table, default: str | int | None) -> tuple[pl.Series, dict[int, str]]:
+    """Counted from 0. A column with no such value at all holds something else, such as types of line."""
+    first = table.meaning.first_channel
+    cells = table.cells.get_column("channel", default=table.cells["id"].clear(len(table)))
+    numbers = cells.str.extract(r"^(\d{1,3})(\.0)?$").cast(pl.Int64, strict=False)
+    channels = spelled(cells, _CHANNELS).fill_null(numbers - (int(numbers.min() != 0) if first is None else first))
+    cause = "is not a channel of the audio file. Write a, b..., a number, or mix."
+    bad = (cells.is_not_null() & channels.is_null()) | (channels < 0) & numbers.is_not_null()
+    faults = {} if channels.is_null().all() else table.faults("channel", bad, cause)
+    if default is not None:
+        channels = channels.fill_null(_default_channel(default, first, numbers.min() == 0))
+    if first is None and numbers.min() == numbers.max() == 1:
         # Nothing shows what they count from. That matters only in a file whose channels differ, which is then refused.
-        return channels.set(numbers.is_not_null() & table.cells["channel"].is_not_null(), None)
-    return channels
+        channels = channels.set(numbers.is_not_null(), None)
+    return channels, faults
+
+
+def _default_channel(default: str | int, first: int | None, has_zero: bool) -> int:
+    text = str(default).lower()
+    if text in _CHANNELS:
+        return _CHANNELS[text]
+    base = int(not has_zero and text != "0") if first is None else first
+    if not text.isdecimal() or int(text) < base:
+        raise InputError(f"channel = {default!r} is not a channel of an audio file. Write a, b..., a number, or mix.")
+    return int(text) - base
 
 
 def _absolute(paths: pl.Series, folder: Path) -> pl.Series:

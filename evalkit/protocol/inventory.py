@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from evalkit.audio import AudioInfo, Source, decode, probe, split_location
+from evalkit.audio.streams import is_archived_wave
 from evalkit.components import Array, Rows
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import hash_files, signature
@@ -88,7 +89,7 @@ class _Files:
 
     def read_headers(self) -> None:
         rows = used_rows(self.protocol, None)
-        rows = rows[self.protocol.readable(rows)]
+        rows = rows[self.protocol.readable(rows) & ~np.isin(rows, list(self.protocol.faults))]
         sources = zip(rows, self.protocol.sources(rows), strict=True)
         audio = [(row, source) for row, source in sources if self._is_audio(source)]
         for (row, source), info in zip(audio, _in_threads(_header, [source for _, source in audio]), strict=True):
@@ -125,7 +126,10 @@ class _Files:
         """Not so for stored features, or for a missing file, which is reported already."""
         if source.command:
             return True
-        return self.hashes.get(source.path) is not None and not source.path.lower().endswith(_FEATURE_SUFFIXES)
+        file, suffix = split_location(source.path)
+        if self.hashes.get(file) is None:
+            return False
+        return is_archived_wave(source.path) if suffix else not file.lower().endswith(_FEATURE_SUFFIXES)
 
 
 def _in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:

@@ -19,7 +19,7 @@ from evalkit.protocol.fetch import fetched_folder
 from evalkit.protocol.lists import Lists
 from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.schema import BACKGROUND_SET, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
-from evalkit.tables import Table, column_name, read_recordings
+from evalkit.tables import Meaning, Table, column_name, read_recordings
 from evalkit.text import readable
 from evalkit.trials import NONTARGET
 
@@ -66,6 +66,7 @@ def load_protocol(
         sets=sets,
         conditions=loaded,
         audio=loader.catalogue.audio,
+        faults=loader.catalogue.faults,
         allow_commands=allow_commands,
         set_problems=set_problems,
         tags=frozenset(tag for name, each in spec.conditions.items() for tag in (name, *each.tags)),
@@ -76,16 +77,16 @@ def load_protocol(
 class _Loader:
     def __init__(self, path: Path, spec: ProtocolSpec, data: Mapping[str, str | Path]) -> None:
         self.path, self.spec = path, spec
-        readers = {
-            name: installed().create(
-                Reader, {**(each.model_extra or {}), "use": each.format}, f"{path}: corpora.{name}"
-            )
-            for name, each in spec.corpora.items()
-        }
+        readers, meanings = {}, {}
+        for name, each in spec.corpora.items():
+            readers[name], meanings[name] = _reader_of(each, f"{path}: corpora.{name}")
         places = {name: _locate(name, each, readers[name], path, data) for name, each in spec.corpora.items()}
         self.lists = Lists(path.parent, {name: each if each.is_dir() else each.parent for name, each in places.items()})
         self.catalogue = Catalogue(
-            [read_corpus(name, each, readers[name], places[name], self.lists) for name, each in spec.corpora.items()]
+            [
+                read_corpus(name, each, readers[name], places[name], self.lists, meanings[name])
+                for name, each in spec.corpora.items()
+            ]
         )
         self.partition = column_name(spec.partition) if spec.partition else None
         if self.partition == "sex":
@@ -167,9 +168,16 @@ class _PlainLists(Reader):
     name = "plain list"
 
 
-def _read_ids(path: Path) -> Table:
-    table = read_recordings(path)
-    if table.has_header:
+def _reader_of(spec: CorpusSpec, where: str) -> tuple[Reader, Meaning]:
+    options = dict(spec.model_extra or {})
+    own = getattr(installed().find(Reader, spec.format), "model_fields", {})
+    stated = {key: options.pop(key) for key in Meaning.model_fields if key in options and key not in own}
+    return installed().create(Reader, options | {"use": spec.format}, where), Meaning.parse(stated, where)
+
+
+def _read_ids(path: Path, meaning: Meaning) -> Table:
+    table = read_recordings(path, meaning)
+    if table.has_header or "id" in table.columns:
         return table
     return table.named(id="1").filter(table.cells["1"].str.to_lowercase().ne_missing("id"))
 

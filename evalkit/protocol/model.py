@@ -38,6 +38,7 @@ class Condition:
     calibrate_on: str | None = None
     allow_leakage: tuple[str, ...] = ()
     """Sets, or the calibration condition, that may share speakers or audio with this one."""
+    text_dependent: bool = False
     problems: tuple[str, ...] = ()
     """What loading found wrong. `require_sound` reports it."""
 
@@ -81,6 +82,8 @@ class Protocol:
     conditions: Mapping[str, Condition]
     audio: pl.DataFrame = field(default_factory=pl.DataFrame)
     """A row per recording, with the fields of `Source` in their order. The path is null where there is none."""
+    faults: Mapping[int, str] = field(default_factory=dict)
+    """What is wrong with the times or channel of a row. `require_sound` reports it, for the rows that a run reads."""
     allow_commands: bool = False
     set_problems: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """What loading found wrong with each set. `require_sound` reports it, for the sets that a run uses."""
@@ -95,6 +98,8 @@ class Protocol:
             raise InputError(
                 f"recording '{name}' has no path, or is a shell command and --allow-commands is not given."
             )
+        for row in self.faults.keys() & set(rows) if self.faults else ():
+            raise InputError(self.faults[row])
         return [Source(path, "mix" if channel == MIX else channel, *rest) for path, channel, *rest in audio.iter_rows()]
 
     def readable(self, rows: Sequence[int] | Rows) -> NDArray[np.bool_]:

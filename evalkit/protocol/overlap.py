@@ -8,8 +8,8 @@ import polars as pl
 
 from evalkit.audio.source import split_location
 from evalkit.components import Array, Rows
-from evalkit.protocol.lists import positions
 from evalkit.protocol.model import MIX, Condition, Protocol
+from evalkit.tables.ids import places_of
 
 
 class Overlaps:
@@ -22,12 +22,13 @@ class Overlaps:
         contents = pl.Series([_content(path, digests.get(path)) for path in paths], dtype=pl.String).rank("dense")
         chosen = pl.col("channel")
         every_channel = audio["channel"].filter(audio["channel"] != MIX).unique().to_list() or [0]
+        per_second = pl.when("in_samples").then(protocol.sample_rate).otherwise(1)  # the files' own, most often
         spans = audio.select(
             "row",
-            content=contents.gather(positions(audio["path"], paths)).cast(pl.Int64),
+            content=contents.gather(places_of(audio["path"], paths)).cast(pl.Int64),
             channel=pl.when(chosen != MIX).then(pl.concat_list(chosen)).otherwise(pl.lit(every_channel)),
-            start=pl.col("start").fill_null(0),
-            end=pl.col("end").fill_null(np.inf),
+            start=pl.col("start").fill_null(0) / per_second,
+            end=pl.col("end").fill_null(np.inf) / per_second,
         )
         return cls(protocol, spans.explode("channel"))
 

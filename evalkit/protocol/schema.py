@@ -1,41 +1,25 @@
 """What a protocol file may say."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from evalkit.cost import Cost
 from evalkit.options import Options
+from evalkit.tables.meaning import Filter, Meaning, Texts
 
 BACKGROUND_SET = "background"
 
 
-def _as_texts(value: Any) -> list[Any]:
-    values = value if isinstance(value, list | tuple) else [value]
-    return [str(each) if isinstance(each, int | float) else each for each in values]
-
-
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]  # one value, or a list of them
 Count = int | dict[str, int]  # in all, or for each value of the partition
 
 
-class Filter(Options):
-    where: dict[str, Texts] = Field(default_factory=dict)
-    """Keep the rows in which every one of these columns has the value, or one of the values."""
-    exclude: dict[str, Texts] = Field(default_factory=dict)
-    """Leave out the rows in which any of these columns has the value, or one of the values."""
-
-
-class ListFile(Filter):
+class ListFile(Meaning):
     """A list. Where only its path is needed, the path alone will do."""
 
     path: Texts = Field(min_length=1)
     """`{CORPUS}` is that corpus's folder. A pattern with * joins its files. Of several, the first found is used."""
-    columns: Texts = ()
-    """The columns' names, in order, for a list that has no header. A second name ending in ... repeats."""
-    skip: int = Field(0, ge=0)
-    """Rows to pass over at the top, such as a header that `columns` replaces."""
 
     @model_validator(mode="before")
     @classmethod
@@ -44,7 +28,7 @@ class ListFile(Filter):
 
 
 class CorpusSpec(Options):
-    """Any other key is an option of the corpus's reader."""
+    """Any other key is an option of the corpus's reader, or says what its table means."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -52,6 +36,8 @@ class CorpusSpec(Options):
     """The reader's name."""
     path: str | None = None
     """The corpus's file or folder. --data CORPUS=DIR replaces it."""
+    root: str | None = None
+    """The folder at which recordings' relative paths start; by default, the corpus's."""
     from_path: Texts = ()
     """Regular expressions on each recording's path, in any case. Named groups, as in (?P<speaker>...), are columns."""
     details: tuple[ListFile, ...] = ()
@@ -100,6 +86,8 @@ class ConditionSpec(Options):
     """Labels for `trials`: a `label` for each `model` and `test`, or the true `speaker` of each `test`."""
     make_trials: dict[str, Texts] | None = None
     """In place of lists: the reader's own rule, on the recordings that match this filter."""
+    text_dependent: bool = False
+    """True where the right speaker with the wrong phrase is a non-target."""
     calibrate_on: str | None = None
     """The condition whose trials give the calibration and fusion weights."""
     roles: dict[str, str] = Field(default_factory=dict)

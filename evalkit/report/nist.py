@@ -15,6 +15,7 @@ from evalkit.tables import GENDERS, spelled
 from evalkit.text import printable
 from evalkit.trials import Trials
 from evalkit.trials.stored import write_text
+from evalkit.trials.table import LISTED_TEST
 
 # A form with decisions has spaces and no header; the later ones have tabs and these names as their header.
 FORMS = {
@@ -80,6 +81,11 @@ def _submission(scored: Scored, fields: tuple[str, ...], threshold: float) -> pl
         "decision": pl.Series(["f", "t"]).gather((llrs >= threshold).astype(np.uint8)),
         "LLR": pl.Series(llrs),
     }
+    if "decision" not in fields:  # these forms repeat the trial list's own fields
+        own = {"segmentid": LISTED_TEST, "side": "side"}
+        columns |= {name: trials.columns[column] for name, column in own.items() if column in trials.columns}
+        if "side" in fields and LISTED_TEST in trials.columns:
+            columns["segmentid"] = trials.columns[LISTED_TEST].str.replace(":[abAB]$", "")
     if "sex" in fields:
         columns["sex"] = _sexes(trials, _places([scored]))
     return pl.select(columns[name].alias(name) for name in fields)

@@ -181,6 +181,10 @@ def _difference(pair: Comparison, metric: MetricInfo) -> Cell:
 
 
 def _counts(row: Row) -> str:
+    if row.countermeasure:
+        return f"{row.targets:,} bona fide and {row.nontargets:,} spoof trials"
+    if row.spoofs:
+        return f"{row.targets:,} target, {row.nontargets:,} non-target and {row.spoofs:,} spoof trials"
     return f"{row.targets:,} target and {row.nontargets:,} non-target trials"
 
 

@@ -12,12 +12,11 @@ from evalkit.runs.folder import read_run
 from evalkit.runs.keyed import MissingScores, keyed
 from evalkit.runs.outside import ALL_TRIALS, short_names
 from evalkit.trials import SECONDS, Trials
-from evalkit.trials.columns import Columns
-from evalkit.trials.reading import ScoreFile, load_key, load_scores
+from evalkit.trials.reading import Meanings, ScoreFile, load_key, load_scores
 
 
 def gather(
-    paths: Sequence[Path], key: Path | None, cost: Cost | None, conditions: Sequence[str], columns: Columns
+    paths: Sequence[Path], key: Path | None, cost: Cost | None, conditions: Sequence[str], meanings: Meanings
 ) -> tuple[list[Scored], Cost]:
     """The scores of run folders and of score files, in the given order, and the cost to judge them by.
 
@@ -34,10 +33,10 @@ def gather(
     }
     found = _with_named_conditions(found)
     lists = {one.condition: one.trials for scored in found.values() for one in scored}
-    shared_key = None if key is None else load_key(key)
-    for path in paths:
-        if path not in runs:
-            found[path] = _place(path, names[path], shared_key, lists, bool(conditions), columns)
+    files = [path for path in paths if path not in runs]
+    shared_key = load_key(key, meanings, files[0]) if key and files else None
+    for path in files:
+        found[path] = _place(path, names[path], shared_key, lists, bool(conditions), meanings)
     found = {path: found[path] for path in paths}
     _refuse_unlike(found)
 
@@ -64,10 +63,11 @@ def _with_named_conditions(found: dict[Path, list[Scored]]) -> dict[Path, list[S
 
 
 def _place(
-    path: Path, name: str, key: Trials | None, lists: dict[str, Trials], chosen: bool, columns: Columns
+    path: Path, name: str, key: Trials | None, lists: dict[str, Trials], chosen: bool, meanings: Meanings
 ) -> list[Scored]:
     """A score file as a system on the runs' conditions."""
-    file, llr = load_scores(path, columns), bool(columns.scale)
+    file = load_scores(path, meanings, key or next(iter(lists.values()), None))
+    llr = bool(meanings.scale)
     if not lists:
         return [keyed(file, key, name, ALL_TRIALS, llr)]
     notes: list[str] = []
@@ -115,7 +115,7 @@ def _refuse_unlike(found: dict[Path, list[Scored]]) -> None:
 
 
 def _common_cost(runs: dict[Path, Results]) -> Cost:
-    costs = {(run.cost.priors, *run.cost.points): (path, run.cost) for path, run in runs.items()}
+    costs = {(run.cost.priors, *run.cost.points, run.cost.equalise): (path, run.cost) for path, run in runs.items()}
     if len(costs) > 1:
         stated = " ".join(f"{path} has {cost.caption}" for path, cost in costs.values())
         raise InputError(f"the runs have different costs, so they cannot be ranked. {stated} Choose one with --cost.")

@@ -19,10 +19,10 @@ from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.runs.keyed import keyed
 from evalkit.runs.outside import short_names
+from evalkit.tables import ABSENT
 from evalkit.trials import Trials, checks
-from evalkit.trials.columns import Columns
-from evalkit.trials.joining import ABSENT, find_trials
-from evalkit.trials.reading import ScoreFile, load_key, load_scores
+from evalkit.trials.joining import find_trials
+from evalkit.trials.reading import Meanings, ScoreFile, load_key, load_scores
 from evalkit.trials.stored import write_scores
 
 FITTED, APPLIED, FUSED = "dev", "eval", "fusion"
@@ -49,7 +49,7 @@ def fuse_files(
     apply_key: Path | None,
     fuser: str | None,
     cost: Cost,
-    columns: Columns,
+    meanings: Meanings,
 ) -> list[Scored]:
     """Fit weights on one file per system, and apply them to the same systems' other files, in the same order.
 
@@ -61,7 +61,7 @@ def fuse_files(
     names = short_names(paths)
     fused_name = FUSED if FUSED not in names else " + ".join(names)
 
-    fitted = _parts(paths, key, names, FITTED, columns)
+    fitted = _parts(paths, key, names, FITTED, meanings)
     if not fitted[0].trials.judged:
         raise InputError(f"{paths[0]}: it has scores but no labels to fit on. Give the key with --key.")
     trials, scores = fitted[0].trials, [part.scores for part in fitted]
@@ -70,14 +70,14 @@ def fuse_files(
         calibrated = parts[0].changed(llrs=llrs, calibration=account, options={"fuser": describe(chosen)})
         return [calibrated] if len(parts) == 1 else [*parts, calibrated.changed(system=fused_name, scores=llrs)]
 
-    calibration = Calibration.fit(chosen, trials, scores, cost, FITTED)
     held_out = cross_validate(chosen, trials, scores, names, cost, FITTED)
     scored = with_llrs(fitted, *held_out) if held_out else fitted
     if not apply_to:
         if not held_out:
             raise InputError(f"{paths[0]}: {TOO_FEW}. Add trials, or give other scores to --apply the weights to.")
         return scored
-    applied = _parts(apply_to, apply_key, names, APPLIED, columns)
+    calibration = Calibration.fit(chosen, trials, scores, cost, FITTED)
+    applied = _parts(apply_to, apply_key, names, APPLIED, meanings)
     _require_same_order(paths, apply_to, fitted, applied)
     shared = _shared_with(fitted[0], applied[0], apply_to[0])
     applied = [part.changed(notes=part.notes + shared) for part in applied]
@@ -127,13 +127,12 @@ def _shared_with(dev: Scored, other: Scored, path: Path) -> list[str]:
 
 
 def _parts(
-    paths: Sequence[Path], key_path: Path | None, names: Sequence[str], condition: str, columns: Columns
+    paths: Sequence[Path], key_path: Path | None, names: Sequence[str], condition: str, meanings: Meanings
 ) -> list[Scored]:
     """The files' scores on the key's trials, or else on the first labelled file's."""
-    files = [load_scores(path, columns) for path in paths]
-    if key_path is not None:
-        key = load_key(key_path)
-    else:
+    key = None if key_path is None else load_key(key_path, meanings, paths[0])
+    files = [load_scores(path, meanings, key) for path in paths]
+    if key is None:
         key = next((file for file in files if file.labelled), files[0]).trials
         # Files that list the very same lines need no join, so they may repeat ids.
         files = [ScoreFile(key, file.scores) if _same_lines(file.trials, key) else file for file in files]

@@ -8,27 +8,34 @@ from evalkit.analysis import Scored
 from evalkit.errors import InputError
 from evalkit.runs.keyed import keyed
 from evalkit.text import readable
-from evalkit.trials.columns import Columns
-from evalkit.trials.reading import load_key, load_pair, load_scores, with_speakers
+from evalkit.trials import Trials
+from evalkit.trials.reading import Meanings, load_key, load_pair, load_scores
+from evalkit.trials.speakers import with_details
 from evalkit.trials.stored import run_folder
 
 ALL_TRIALS = "all"
 
 
 def read_systems(
-    sources: Sequence[Path | tuple[Path, Path]], key: Path | None, speakers: Path | None, columns: Columns
+    sources: Sequence[Path | tuple[Path, Path]], key: Path | None, speakers: Sequence[Path], meanings: Meanings
 ) -> list[Scored]:
     """A system per file, and per pair of files of target and non-target scores, ready for `evaluate`."""
-    names = short_names([source[0] if isinstance(source, tuple) else source for source in sources])
-    shared = None if key is None else load_key(key)
-    if shared and speakers:
-        shared = with_speakers(shared, speakers)
+    paths = [source[0] if isinstance(source, tuple) else source for source in sources]
+
+    def described(trials: Trials) -> Trials:
+        for path in speakers:
+            trials = with_details(trials, path, meanings.speakers)
+        return trials
+
+    shared = None if key is None else described(load_key(key, meanings, paths[0]))
     scored = []
-    for name, source in zip(names, sources, strict=True):
-        file = load_pair(*source, columns) if isinstance(source, tuple) else load_scores(source, columns)
-        if speakers and not shared:
-            file = replace(file, trials=with_speakers(file.trials, speakers))
-        scored.append(keyed(file, shared, name, ALL_TRIALS, llr=bool(columns.scale)))
+    for name, source in zip(short_names(paths), sources, strict=True):
+        file = load_pair(*source, meanings) if isinstance(source, tuple) else load_scores(source, meanings, shared)
+        if shared is None:
+            file = replace(file, trials=described(file.trials))
+        elif meanings.key.targets_only and len(file.trials) > len(shared):
+            raise InputError(f"{source} has more trials than {paths[0]}. With a key of targets, all need the same.")
+        scored.append(keyed(file, shared, name, ALL_TRIALS, llr=bool(meanings.scale)))
         del file  # before the next one is read
     return scored
 

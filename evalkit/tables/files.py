@@ -10,8 +10,9 @@ import polars as pl
 
 from evalkit.errors import InputError
 
-_AUDIO_SUFFIXES = "wav flac sph ogg oga opus mp3 m4a mp4 aac amr 3gp webm mka wma caf aif aiff au"
-AUDIO_FILES = tuple(f"*.{suffix}" for suffix in _AUDIO_SUFFIXES.split())
+_SUFFIXES = "wav flac sph ogg oga opus mp3 m4a mp4 aac amr 3gp webm mka wma caf aif aiff au"
+AUDIO_SUFFIXES = _SUFFIXES.split()
+AUDIO_FILES = tuple(f"*.{suffix}" for suffix in AUDIO_SUFFIXES)
 
 
 def find_files(folder: Path, *patterns: str) -> list[str]:

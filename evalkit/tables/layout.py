@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalkit import limits
 from evalkit.errors import InputError
-from evalkit.tables.table import LABELS, column_name
+from evalkit.tables.table import GENDERS, LABELS, column_name
 
 SPACES = " "  # as a separator, any run of white space
 _SEPARATORS = ("\t", ";", ",", SPACES)
@@ -25,6 +25,11 @@ class Layout:
     header_line: int = 0
     """0 where there is no header."""
 
+    @property
+    def gender_place(self) -> int | None:
+        """A gender in its place shows that a row's words before it are whole cells, so free text may end the row."""
+        return next((place for place, name in enumerate(self.columns[:-1]) if name in ("gender", "sex")), None)
+
 
 def cell_pattern(separator: str) -> str:
     """Matches one cell and the separator after it, in a line that has had a last separator added."""
@@ -34,21 +39,28 @@ def cell_pattern(separator: str) -> str:
     return f" *{quoted} *[{separator}]|[^{separator}]*[{separator}]"
 
 
-def find_layout(path: Path, head: Lines, names: Collection[str], separator: str | None) -> Layout:
+def find_layout(path: Path, head: Lines, names: Collection[str], separator: str | None, headed: bool) -> Layout:
+    """`headed` says that such files mostly have a header, so that one known word makes one."""
     separators = _SEPARATORS if separator is None else (separator,)
     known = {_joined(name) for name in names}
     content = [line for line in head if not line[1].lstrip().startswith("#")]
     layout = (
-        _under_header(path, content, known, separators)
+        _under_header(path, content, known, separators, headed)
         or _under_commented_header(path, head, content, known, separators)
         or _without_header([text for _, text in content], separator)
     )
-    if len(layout.columns) > limits.LIST_COLUMNS:
-        raise InputError(f"{path}: it has {len(layout.columns):,} columns; the limit is {limits.LIST_COLUMNS:,}.")
+    require_few_columns(path, len(layout.columns))
     return layout
 
 
-def _under_header(path: Path, content: Lines, known: set[str], separators: Sequence[str]) -> Layout | None:
+def require_few_columns(path: Path, count: int) -> None:
+    if count > limits.LIST_COLUMNS:
+        raise InputError(f"{path}: it has {count:,} columns; the limit is {limits.LIST_COLUMNS:,}.")
+
+
+def _under_header(
+    path: Path, content: Lines, known: set[str], separators: Sequence[str], headed: bool
+) -> Layout | None:
     """The header is the line that names the most known columns; a title may well use two of the words."""
     best, most = None, (0, 0.0)
     for index, (_, text) in enumerate(content[:_TITLE_LINES]):
@@ -56,8 +68,12 @@ def _under_header(path: Path, content: Lines, known: set[str], separators: Seque
             cells = _split(text, separator)
             count = len(known.intersection(map(_joined, cells)))
             below = _usual_width([_split(text, separator) for _, text in content[index + 1 :][:5]])
-            alone = count == 1 and index == 0 and _names_values_below(cells, known, content[1:2], separator)
-            if (count > 1 or alone) and (rank := (len(cells) >= below, count + count / len(cells))) > most:
+            if separator == SPACES and "\t" in text and len(cells) > below:  # names with spaces, between tabs
+                continue
+            over_values = index == 0 and _names_values_below(cells, known, content[1:2], separator)
+            alone = count == 1 and (over_values or (headed and len(cells) == below > 1))
+            fits = len(cells) >= below or _ends_in_free_text(cells, content[index + 1 :][:5], separator)
+            if (count > 1 or alone) and (rank := (fits, count + count / len(cells))) > most:
                 if _names_are_data(cells, known, content, separator):
                     continue
                 best, most = (index, separator, cells), rank
@@ -79,6 +95,12 @@ def _names_values_below(cells: list[str], known: set[str], below: Lines, separat
     values = _split(below[0][1], separator) if below else []
     named = [value for cell, value in zip(cells, values, strict=False) if _joined(cell) in known]
     return not any(map(_is_value, cells)) and any(map(_is_value, named))
+
+
+def _ends_in_free_text(cells: list[str], below: Lines, separator: str) -> bool:
+    place = Layout(separator, list(map(column_name, cells))).gender_place
+    rows = [_split(text, separator) for _, text in below]
+    return place is not None and all(len(row) > place and row[place].lower() in GENDERS for row in rows)
 
 
 def _names_are_data(cells: list[str], known: set[str], content: Lines, separator: str) -> bool:
@@ -117,8 +139,11 @@ def _without_header(texts: Sequence[str], separator: str | None) -> Layout:
 
 
 def _separates(separator: str, texts: Sequence[str]) -> bool:
-    """Not so for the comma of 'model test 0,5' or the tab of 'model test<tab>target'."""
-    width = _usual_width([_split(text, separator) for text in texts])
+    """Not so for the comma of 'model test 0,5' and 'model a,b', or the tab of 'model test<tab>target'."""
+    rows = [_split(text, separator) for text in texts]
+    width = _usual_width(rows)
+    if separator == "," and any(len(row) == 1 for row in rows) and all(re.match(r"[^,\s]+\s", text) for text in texts):
+        return False
     if width != 2:
         return width > 2
     spaced = [[word for word in text.split() if word != separator] for text in texts]

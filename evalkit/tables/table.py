@@ -12,12 +12,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError, first_few
+from evalkit.tables.meaning import UNSTATED, Meaning
 
-_TARGET = "target tgt tar true t yes y same genuine client match 1 +1 1.0"
-_NONTARGET = "nontarget non-target non_target non imp impostor imposter false f no n different nonmatch 0 -1 0.0 -1.0"
+_TARGET = "target tgt tar true t yes y same genuine client match 1"
+_NONTARGET = "nontarget non-target non_target non imp impostor imposter false f no n different nonmatch 0 -1"
 LABELS = dict.fromkeys(_TARGET.split(), True) | dict.fromkeys([*_NONTARGET.split(), "non target"], False)
 LABELS |= {f"{word}{gap}speaker": word == "same" for word in ("same", "different") for gap in " -_"}
-GENDERS = dict.fromkeys(["f", "female", "woman", "w"], "f") | dict.fromkeys(["m", "male", "man"], "m")
+GENDERS = dict.fromkeys(["f", "female", "woman", "w", "female_feminine"], "f")
+GENDERS |= dict.fromkeys(["m", "male", "man", "male_masculine"], "m")
 _UNKNOWN_GENDERS = dict.fromkeys(["u", "unknown", "na", "n/a", "-", "?"])
 
 
@@ -26,11 +28,18 @@ def column_name(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", text).strip().lower())
 
 
+def plain_words(words: pl.Series) -> pl.Series:
+    """In lower case, and with whole numbers in one form: '1.000e+00', '+1' and '1,0' are all '1'."""
+    numbers = words.str.replace(",0+$", "").cast(pl.Float64, strict=False)
+    whole = numbers.cast(pl.Int64, strict=False)
+    return whole.cast(pl.String).zip_with((whole == numbers).fill_null(False), words.str.to_lowercase())
+
+
 def spelled(cells: pl.Series, spellings: Mapping[str, Any]) -> pl.Series:
     """Each cell's meaning in `LABELS`, `GENDERS` or the like, in any case; null where it has none."""
     words = cells.drop_nulls().unique()
     dtype = pl.Series(list(spellings.values())).dtype
-    meanings = words.str.to_lowercase().replace_strict(spellings, default=None, return_dtype=dtype)
+    meanings = plain_words(words).replace_strict(spellings, default=None, return_dtype=dtype)
     if words.is_empty():
         return cells.cast(pl.Null).cast(dtype)
     return cells.replace_strict(words, meanings, default=None, return_dtype=dtype)
@@ -45,8 +54,10 @@ class Table:
     """Each row's line in the file, from 1. None for rows that came from no line."""
     has_header: bool = False
     separator: str = " "
-    written_as: Mapping[str, str | None] = field(default_factory=dict)
-    """The file's own names for columns whose role was guessed."""
+    written_as: Mapping[str, str] = field(default_factory=dict)
+    """The file's own names for the columns that have been renamed."""
+    meaning: Meaning = field(default_factory=lambda: UNSTATED)
+    """What the user said of it."""
 
     @classmethod
     def of(cls, path: Path, rows: "Table | pl.DataFrame") -> "Table":
@@ -73,11 +84,40 @@ class Table:
     def require(self, *names: str) -> str:
         """As `find`, but there must be one."""
         if (column := self.find(*names)) is None:
-            found = f"its columns are {first_few(self.columns, 20)}"
-            if not self.has_header:
-                found = f"it has {len(self.columns)} column(s), and no header line that names them"
-            raise InputError(f"{self.path}: there is no '{names[0]}' column: {found}. Add or rename one.")
+            choice = self.meaning.option(f"columns.{names[0]}", '"NAME"' if self.has_header else "NUMBER")
+            raise InputError(f"{self._lacks(names[0])} Say which it is, with {choice}.")
         return column
+
+    def meant(self, meaning: Meaning) -> Self:
+        """With the columns that the user named, and without the rows to skip."""
+        table = replace(self, meaning=meaning)
+        leading = [column_name(name.removesuffix("...")) for name in meaning.leading]
+        if len(leading) > len(self.columns):
+            raise InputError(
+                f"{self.at(0)}: the columns {', '.join(leading)} are expected, but the list has {len(self.columns)}. "
+                "Change `columns`."
+            )
+        if leading:
+            table = replace(table.named(**dict(zip(leading, self.columns, strict=False))), has_header=True)
+        table = table.named(**{column_name(role): self._chosen(name) for role, name in meaning.roles.items()})
+        if meaning.skip and table.lines is not None:
+            table = table.filter(table.lines.rank("dense") > meaning.skip)
+        if meaning.skip and not len(table):
+            raise InputError(f"{self.path}: the list has no rows to use.")
+        return table
+
+    def _chosen(self, name: str) -> str:
+        if name.isdecimal() and 1 <= int(name) <= len(self.columns):
+            return self.columns[int(name) - 1]
+        if (column := self.find(name)) is None:
+            raise InputError(self._lacks(name))
+        return column
+
+    def _lacks(self, name: str) -> str:
+        found = f"its columns are {first_few([self.written_as.get(each, each) for each in self.columns], 20)}"
+        if not self.has_header:
+            found = f"it has {len(self.columns)} column(s), and no header line that names them"
+        return f"{self.path}: there is no '{name}' column: {found}."
 
     def filter(self, keep: pl.Series) -> Self:
         keep = keep.fill_null(False)
@@ -92,19 +132,30 @@ class Table:
         """Rename columns, as new=old; None is passed over. A column that had the new name gives way."""
         renames = {old: new for new, old in columns.items() if old is not None}
         displaced = [new for new in renames.values() if new in self.columns and new not in renames]
-        return replace(self, cells=self.cells.drop(displaced).rename(renames))
+        cells = self.cells.drop(displaced).rename(renames)
+        shared = {new: cells[renames[old]] for new, old in columns.items() if old is not None and renames[old] != new}
+        own_names = {new: self.written_as.get(old, old) for new, old in columns.items() if old is not None}
+        return replace(self, cells=cells.with_columns(**shared), written_as={**self.written_as, **own_names})
 
     def describe(self, column: str, bad: pl.Series, cause: str) -> str | None:
         """The message for the rows marked `bad`, if any: the first one's line and cell, then `cause`."""
         rows = bad.fill_null(False).arg_true()
         if rows.is_empty():
             return None
-        value = self.cells[column][rows[0]]
-        cell = "an empty cell" if value is None else f"'{str(value)[:80]}'"
         others = ""
         if len(rows) > 1 and self.lines is not None:
             others = f" Likewise on line(s) {first_few(self.lines.gather(rows[1:]))}."
-        return f"{self.at(rows[0])}: {cell} in column {column} {cause}{others}"
+        return f"{self._cell_at(rows[0], column)} {cause}{others}"
+
+    def faults(self, column: str, bad: pl.Series, cause: str) -> dict[int, str]:
+        """A message for each row marked `bad`, to give only if that row is used."""
+        return {row: f"{self._cell_at(row, column)} {cause}" for row in bad.fill_null(False).arg_true()}
+
+    def _cell_at(self, row: int, column: str) -> str:
+        value, own_name = self.cells[column][row], self.written_as.get(column, column)
+        cell = "an empty cell" if value is None else f"'{str(value)[:80]}'"
+        name = column if own_name == column or own_name.isdigit() else f"{own_name} (taken as {column})"
+        return f"{self.at(row)}: {cell} in column {name}"
 
     def refuse(self, column: str, bad: pl.Series, cause: str) -> None:
         if message := self.describe(column, bad, cause):
@@ -117,24 +168,26 @@ class Table:
 
     def numbers(self, column: str, *, optional: bool = False, finite: bool = True) -> NDArray[np.float64]:
         """`optional` gives NaN for an empty cell or 'NA'; `finite=False` lets 'nan' and 'inf' through."""
-        cells = self.cells[column]
-        if optional:
-            cells = cells.replace(["NA", "N/A", "n/a", "NaN", "nan"], None)
-        values = cells.cast(pl.Float64, strict=False)
-        if values.null_count() > cells.null_count():
-            self._refuse_unclear_commas(column)
-            plain = cells.str.replace_many([",", "\N{MINUS SIGN}"], [".", "-"])
-            values = plain.cast(pl.Float64, strict=False)
+        values = self.parsed(column)
         bad = values.is_null() | ~values.is_finite() if finite else values.is_null()
-        self.refuse(column, bad & cells.is_not_null() if optional else bad, "is not a finite number. Correct it.")
+        self.refuse(column, bad & self.is_given(column) if optional else bad, "is not a finite number. Correct it.")
         return values.to_numpy()
 
-    def genders(self, column: str) -> pl.Series:
-        """'f', 'm', or null where unknown."""
+    def parsed(self, column: str) -> pl.Series:
+        """Numbers, and null for any other cell."""
         cells = self.cells[column]
-        known = cells.str.to_lowercase().is_in([*GENDERS, *_UNKNOWN_GENDERS])
-        self.refuse(column, ~known, "is not a gender. Write f or m, or put other groups in a column of another name.")
-        return spelled(cells, GENDERS)
+        values = cells.cast(pl.Float64, strict=False)
+        if values.null_count() == cells.null_count():
+            return values
+        self._refuse_unclear_commas(column)
+        return cells.str.replace_many([",", "\N{MINUS SIGN}"], [".", "-"]).cast(pl.Float64, strict=False)
+
+    def is_given(self, column: str) -> pl.Series:
+        return ~self.cells[column].is_in(["NA", "N/A", "n/a", "NaN", "nan"]).fill_null(True)
+
+    def genders(self, column: str) -> pl.Series:
+        """'f', 'm', any other group in lower case, or null where unknown."""
+        return self.cells[column].str.to_lowercase().replace(GENDERS | _UNKNOWN_GENDERS)
 
     def _refuse_unclear_commas(self, column: str) -> None:
         cells = self.cells[column]

@@ -1,4 +1,4 @@
-"""The one reader of text lists. It works a block at a time, so memory follows the table and not the file."""
+"""The one reader of lists. It works a block at a time, so memory follows the table and not the file."""
 
 import gzip
 import itertools
@@ -11,37 +11,45 @@ import polars as pl
 
 from evalkit import limits
 from evalkit.errors import InputError
+from evalkit.tables.containers import GZIP, UTF16, WORKBOOK, format_of, read_arrays, sheet_text
 from evalkit.tables.layout import SPACES, Layout, cell_pattern, find_layout
-from evalkit.tables.table import Table
+from evalkit.tables.meaning import UNSTATED, Meaning
+from evalkit.tables.records import array_table, json_table
+from evalkit.tables.table import GENDERS, Table
 
 _BLOCK_CHARACTERS = 8_000_000
 _HEAD_LINES = 100
 _TEXT, _LINE, _CELLS = pl.col("text"), pl.col("line"), pl.col("cells")
+_JSON_START = r'^\s*(\[\s*)?(\{\s*("|$)|\[\s*$)'
+_IS_FILLED = _TEXT.str.contains(r"\S")
 _IS_COMMENT = _TEXT.str.strip_chars_start().str.starts_with("#")
 
 
-def read_table(path: Path, names: Collection[str] = (), *, separator: str | None = None) -> Table:
-    """Read a list split by tabs, semicolons, commas or spaces, gzipped if its name ends in .gz.
+def read_table(
+    path: Path,
+    names: Collection[str] = (),
+    *,
+    separator: str | None = None,
+    meaning: Meaning = UNSTATED,
+    headed: bool = False,
+) -> Table:
+    """Read text split by tabs, semicolons, commas or spaces; JSON lines; a workbook; or a file of arrays.
 
-    `names` are the words that its header may use: a line near the top with two of them is the header, and what
-    is above it is a title. With no such line, columns are called "1", "2"...
+    `names` are the words that its header may use: a line near the top with two of them (or one, if `headed`) is the
+    header, and what is above it is a title. With no such line, columns are called "1", "2"...
     """
-    return _table(path, *_open(path, names, separator))
+    repeats = any(name.endswith("...") for name in meaning.leading[-1:])
+    return _read(path, names, separator, meaning, headed, len(meaning.leading) - 1 if repeats else 0)
 
 
-def read_pairs(path: Path, names: Collection[str] = (), *, separator: str | None = None) -> Table:
+def read_pairs(
+    path: Path, names: Collection[str] = (), *, separator: str | None = None, meaning: Meaning = UNSTATED
+) -> Table:
     """Read lines of any length, 'a b c', as the rows (a, b) and (a, c) of columns "1" and "2".
 
     A list with a header is read as by `read_table`.
     """
-    layout, blocks = _open(path, names, separator)
-    if layout.header_line:
-        return _table(path, layout, blocks)
-    rows = pl.concat(blocks).select("line", first=_CELLS.list.first(), rest=_CELLS.list.slice(1))
-    _refuse(path, rows.filter(pl.col("rest").list.join("") == ""), "it has one id, and needs two or more.")
-    rows = rows.explode("rest").select("line", _clean(pl.col("first")).alias("1"), _clean(pl.col("rest")).alias("2"))
-    rows = rows.drop_nulls("2")
-    return _filled(Table(path, rows.drop("line"), rows["line"], separator=layout.separator))
+    return _read(path, names, separator, meaning, False, 0 if meaning.roles else 1)
 
 
 def read_lines(path: Path) -> Table:
@@ -50,10 +58,48 @@ def read_lines(path: Path) -> Table:
     return _filled(Table(path, rows.select(_TEXT.str.strip_chars()), rows["line"]))
 
 
+def _read(
+    path: Path, names: Collection[str], separator: str | None, meaning: Meaning, headed: bool, fixed: int
+) -> Table:
+    """With no header, each cell after the first `fixed` gives a row of its own. 0 keeps rows whole."""
+    if (arrays := read_arrays(path)) is not None:
+        return _filled(array_table(path, arrays, meaning)).meant(meaning)
+    blocks = _blocks(path, meaning)
+    first = next(blocks)
+    blocks = itertools.chain([first], blocks)
+    if first["text"].head(1).str.contains(_JSON_START).any():
+        return _filled(json_table(path, pl.concat(blocks).iter_rows())).meant(meaning)
+    separator = "\t" if format_of(path) == WORKBOOK else meaning.separator or separator
+    named = [name for name in meaning.roles.values() if not name.isdecimal()]
+    layout = find_layout(
+        path, _head(first), () if meaning.leading else [*named, *names], separator, headed or bool(named)
+    )
+    rows = (_split(path, block, layout) for block in blocks)
+    table = _repeated(path, layout, rows, fixed) if fixed and not layout.header_line else _table(path, layout, rows)
+    return _filled(table).meant(meaning)
+
+
+def _head(block: pl.DataFrame) -> list[tuple[int, str]]:
+    """The first lines. Of each run of comments only the last can matter, as a header."""
+    comment = _IS_COMMENT.cast(pl.Int32)
+    return block.filter(comment + comment.shift(-1, fill_value=0) < 2).head(_HEAD_LINES).rows()
+
+
 def _table(path: Path, layout: Layout, blocks: Iterator[pl.DataFrame]) -> Table:
     parts = [(_columns(path, block, layout), block["line"]) for block in blocks]
     cells, lines = pl.concat(part[0] for part in parts), pl.concat([part[1] for part in parts])
-    return _filled(Table(path, cells, lines, layout.header_line > 0, layout.separator))
+    return Table(path, cells, lines, layout.header_line > 0, layout.separator)
+
+
+def _repeated(path: Path, layout: Layout, blocks: Iterator[pl.DataFrame], fixed: int) -> Table:
+    rows = pl.concat(blocks).with_columns(rest=_CELLS.list.slice(fixed))
+    has = "one id, and needs two" if fixed == 1 else f"too few cells, and needs {fixed + 1}"
+    _refuse(path, rows.filter(pl.col("rest").list.join("") == ""), f"it has {has} or more.")
+    leading = [_clean(_CELLS.list.get(place)).alias(str(place + 1)) for place in range(fixed)]
+    last = str(fixed + 1)
+    rows = rows.select("line", *leading, "rest").explode("rest").rename({"rest": last})
+    rows = rows.with_columns(_clean(pl.col(last))).drop_nulls(last)
+    return Table(path, rows.drop("line"), rows["line"], separator=layout.separator)
 
 
 def _filled(table: Table) -> Table:
@@ -62,31 +108,23 @@ def _filled(table: Table) -> Table:
     return table
 
 
-def _open(path: Path, names: Collection[str], separator: str | None) -> tuple[Layout, Iterator[pl.DataFrame]]:
-    """The layout, and blocks of the rows below the header, each row a `line` and a list of `cells`."""
-    blocks = _blocks(path)
-    first = next(blocks)
-    comment = _IS_COMMENT.cast(pl.Int32)
-    # Of each run of comments only the last can matter, as a header.
-    head = first.filter(comment + comment.shift(-1, fill_value=0) < 2).head(_HEAD_LINES)
-    layout = find_layout(path, head.rows(), names, separator)
-    return layout, (_split(path, block, layout) for block in itertools.chain([first], blocks))
-
-
-def _blocks(path: Path) -> Iterator[pl.DataFrame]:
+def _blocks(path: Path, meaning: Meaning = UNSTATED) -> Iterator[pl.DataFrame]:
     """The lines that are not blank, as `line` and `text`, in at least one block."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    done = 0
+    kind, done = format_of(path), 0
+    if kind == WORKBOOK:
+        yield _numbered(path, sheet_text(path, meaning), 1, meaning).filter(_IS_FILLED)
+        return
+    opener = gzip.open if kind == GZIP or (kind is None and path.suffix.lower() == ".gz") else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as file:
+        with opener(path, "rt", encoding=meaning.encoding, errors="surrogateescape") as file:
             while (text := file.read(_BLOCK_CHARACTERS) + file.readline(limits.LINE_BYTES + 1)) or not done:
-                block = _numbered(path, text.removesuffix("\n"), done + 1)
+                block = _numbered(path, text.removesuffix("\n"), done + 1, meaning)
                 if done <= limits.LIST_ROWS // 8 < done + block.height:  # count the rest before it fills the memory
                     with opener(path, "rb") as raw:
                         _require_few_lines(path, raw)
                 done += block.height
-                yield block.filter(_TEXT.str.contains(r"\S"))
-    except (OSError, EOFError, zlib.error) as error:
+                yield block.filter(_IS_FILLED)
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
@@ -98,21 +136,30 @@ def _require_few_lines(path: Path, file: Any) -> None:
             raise InputError(f"{path}: it has over {limits.LIST_ROWS:,} lines, the limit. Split it.")
 
 
-def _numbered(path: Path, text: str, first_line: int) -> pl.DataFrame:
+def _numbered(path: Path, text: str, first_line: int, meaning: Meaning) -> pl.DataFrame:
     try:
         whole = pl.Series("text", [text.encode()]).cast(pl.String)
         bad = text.find("\0")
     except UnicodeEncodeError as error:
         bad = error.start
     if bad >= 0:
-        line = first_line + text.count("\n", 0, bad)
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file with the UTF-8 encoding.")
+        raise _not_text(path, first_line + text.count("\n", 0, bad), meaning)
     if not text.isascii():  # joined files keep a byte-order mark at each seam
         whole = whole.str.replace_all("[\ufeff\u200b]", "").str.normalize("NFC")
     block = whole.str.split("\n").explode().to_frame().with_row_index("line", first_line)
     too_long = block.filter(_TEXT.str.len_bytes() > limits.LINE_BYTES)
     _refuse(path, too_long, f"it is over {limits.LINE_BYTES:,} bytes long, the limit. Is this a list?")
     return block
+
+
+def _not_text(path: Path, line: int, meaning: Meaning) -> InputError:
+    if (kind := format_of(path)) not in (None, GZIP, UTF16):
+        return InputError(f"{path}: it is {kind}. Lists are text, JSON lines, .xlsx, .npy, .npz, .mat or HDF5.")
+    encoding = meaning.option("encoding", '"utf-16"' if kind == UTF16 else '"cp1252"')
+    expected = meaning.encoding.upper().removesuffix("-SIG")
+    return InputError(
+        f"{path}, line {line}: this is not {expected} text. Save it as UTF-8, or name its encoding, as with {encoding}."
+    )
 
 
 def _split(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -123,19 +170,24 @@ def _split(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     if separator != SPACES:
         block = block.filter(_TEXT.str.contains(rf'[^\s"{separator}]'))
     if block["text"].str.contains('"', literal=True).any():
-        return _split_quoted(path, block, separator)
+        return _split_quoted(path, block, layout)
     if separator == SPACES and block["text"].str.contains(r"^ | $|  |[\s&&[^ ]]").any():
         block = block.with_columns(_TEXT.str.strip_chars().str.replace_all(r"\s\s+|[\s&&[^ ]]", " "))
     return block.select("line", cells=_TEXT.str.split(separator))
 
 
-def _split_quoted(path: Path, block: pl.DataFrame, separator: str) -> pl.DataFrame:
+def _split_quoted(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    separator = layout.separator
+    cells = (_TEXT + separator).str.extract_all(cell_pattern(separator))
+    # Between the right number of tabs, a lone quote is text, as in a transcript.
+    literal = _TEXT.str.count_matches("\t") == len(layout.columns) - 1 if separator == "\t" else pl.lit(False)
+    cells = pl.when(literal).then(_TEXT.str.split(separator)).otherwise(cells)
     cell = pl.element().str.strip_suffix(separator).str.strip_chars()
-    block = block.select("line", cells=(_TEXT + separator).str.extract_all(cell_pattern(separator)).list.eval(cell))
-    unclosed = block.filter(_CELLS.list.eval(pl.element().str.contains('^"([^"]|"")*$')).list.any())
-    _refuse(path, unclosed, "a quote is not closed. Close it, and keep each row on one line.")
+    block = block.select("line", cells=cells.list.eval(cell), literal=literal)
+    unclosed = _CELLS.list.eval(pl.element().str.contains('^"([^"]|"")*$')).list.any() & ~pl.col("literal")
+    _refuse(path, block.filter(unclosed), "a quote is not closed. Close it, and keep each row on one line.")
     inside = pl.element().str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
-    return block.with_columns(_CELLS.list.eval(inside.fill_null(pl.element())))
+    return block.select("line", _CELLS.list.eval(inside.fill_null(pl.element())))
 
 
 def _without_comments(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -151,6 +203,8 @@ def _without_comments(path: Path, block: pl.DataFrame, layout: Layout) -> pl.Dat
 
 def _columns(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     width = len(layout.columns)
+    if layout.separator == SPACES and layout.gender_place is not None:
+        block = _with_free_text(block, layout.gender_place, width)
     others = f"the header (line {layout.header_line})" if layout.header_line else "most lines"
     longer = block.filter(_CELLS.list.len() > width)
     uneven = longer.filter(_CELLS.list.slice(width).list.join("").str.strip_chars() != "")
@@ -163,6 +217,14 @@ def _columns(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         _clean(_CELLS.list.get(position, null_on_oob=True)).alias(name) for position, name in enumerate(layout.columns)
     )
     return pl.DataFrame([_shared(column) for column in cells])
+
+
+def _with_free_text(block: pl.DataFrame, gender_place: int, width: int) -> pl.DataFrame:
+    """The last cell takes any number of words, in rows whose gender is in its place."""
+    gender = _CELLS.list.get(gender_place, null_on_oob=True).str.to_lowercase()
+    joined = pl.concat_list(_CELLS.list.head(width - 1), _CELLS.list.slice(width - 1).list.join(" "))
+    aligned = gender.is_in(list(GENDERS)) & (_CELLS.list.len() >= width - 1)
+    return block.with_columns(cells=pl.when(aligned).then(joined).otherwise(_CELLS))
 
 
 def _clean(cell: pl.Expr) -> pl.Expr:

@@ -1,6 +1,6 @@
 """The one table of trials, which protocols, score files, arrays and run folders all become."""
 
-from evalkit.trials.columns import read_enrollments, read_key
+from evalkit.trials.columns import exploded, read_enrollments, read_key
 from evalkit.trials.joining import nist_ids
 from evalkit.trials.table import NONTARGET, SECONDS, SPOOF, TARGET, UNLABELLED, Side, Trials
 
@@ -12,6 +12,7 @@ __all__ = [
     "UNLABELLED",
     "Side",
     "Trials",
+    "exploded",
     "nist_ids",
     "read_enrollments",
     "read_key",

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from evalkit.errors import InputError, and_more
 from evalkit.tables import column_name
-from evalkit.trials.joining import places_of
-from evalkit.trials.table import NONTARGET, SPOOF, TARGET, UNLABELLED, Trials
+from evalkit.tables.ids import ABSENT, places_of
+from evalkit.trials.joining import find_trials
+from evalkit.trials.table import NONTARGET, TARGET, UNLABELLED, Trials
 
 NAMED_TRIALS = 3
 
@@ -44,21 +45,23 @@ def agreement(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> pl.S
     return numbers.gather(trials.models.index) == numbers[len(of_models) :].gather(trials.tests.index)
 
 
-def contradictions(trials: Trials, among: NDArray[np.bool_]) -> list[str]:
-    if trials.tests.speakers.is_null().all():
+def contradictions(trials: Trials, among: NDArray[np.bool_], remedy: str = "Correct labels or speakers.") -> list[str]:
+    if trials.countermeasure or trials.tests.speakers.is_null().all():
         return []
     same_speaker = agreement(trials, trials.models.speakers, trials.tests.speakers)
     wrong = (same_speaker != pl.Series(trials.labels)).fill_null(False).to_numpy() & among
     cause = "have a label that contradicts their speakers"
-    return fault(trials, np.flatnonzero(wrong), cause, "Correct labels or speakers.")
+    return fault(trials, np.flatnonzero(wrong), cause, remedy)
 
 
 def of_outside_scores(trials: Trials) -> list[str]:
     """Refuses targets across speakers. Counts the rest that a run would refuse, since here it may be meant."""
     for problem in contradictions(trials, trials.labels):
         raise InputError(problem)
-    notes = [*left_out(trials), *contradictions(trials, trials.classes == NONTARGET)]
-    if not trials.has_ids or trials.tests.ids.equals(trials.tests.speakers):  # ids that are only speakers
+    remedy = "These are non-targets within one speaker, which is right only for a wrong phrase."
+    notes = [*left_out(trials), *contradictions(trials, trials.classes == NONTARGET, remedy), *_subsets_mixed(trials)]
+    only_speakers = trials.tests.ids.equals(trials.tests.speakers)
+    if not trials.has_ids or only_speakers or trials.countermeasure:
         return notes
     own_test = places_of(trials.models.ids, trials.tests.ids)
     selves = own_test[trials.models.index] == trials.tests.index
@@ -74,18 +77,38 @@ def sides_taken(trials: Trials, by: Sequence[str]) -> list[str]:
     for name in (name for name in by if column_name(name) not in trials.columns):
         of_models, of_tests = (trials.column(f"{side}.{name}") for side in trials.sides)
         if of_models is not None and of_tests is not None and not of_models.equals(of_tests):
-            notes.append(f"Groups are by the test's {name}. For the model's, give --by model.{name}.")
+            taken, other = ("model", "test") if column_name(name) in trials.of_models else ("test", "model")
+            notes.append(f"Groups are by the {taken}'s {name}. For the {other}'s, give --by {other}.{name}.")
     return notes
 
 
 def left_out(trials: Trials) -> list[str]:
     """What a report must say of the trials that its figures do not count."""
-    reasons = {SPOOF: ("spoof", "they are not non-targets"), UNLABELLED: ("unlabelled", "they have no class")}
-    return [
-        f"{count:,} {name} trials in {trials.source} are left out of the figures: {reason}."
-        for trial_class, (name, reason) in reasons.items()
-        if (count := trials.count(trial_class))
-    ]
+    if count := trials.count(UNLABELLED):
+        return [f"{count:,} unlabelled trials in {trials.source} are scored, and are in no figure."]
+    return []
+
+
+def classes_by_targets(trials: Trials, targets: Trials) -> NDArray[np.int8]:
+    """From a key that lists only the targets. Each must be a trial, or else its ids may be spelled another way."""
+    rows = find_trials(targets, trials)
+    remedy = "Check its ids, or remove those."
+    for problem in fault(targets, np.flatnonzero(rows == ABSENT), f"are not in {trials.source}", remedy):
+        raise InputError(problem)
+    for problem in fault(
+        targets, np.flatnonzero(targets.classes == NONTARGET), "are non-targets", "It is a whole key."
+    ):
+        raise InputError(problem)
+    classes = np.full(len(trials), NONTARGET, np.int8)
+    classes[rows] = TARGET
+    return classes
+
+
+def _subsets_mixed(trials: Trials) -> list[str]:
+    subsets = trials.columns.get_column("subset", default=None)
+    if subsets is None or not {"eval", "progress"} <= set(subsets.unique()):
+        return []
+    return [f"{trials.source} has several subsets, all counted here. For one, add --read key.where.subset=eval."]
 
 
 def require_scores(trials: Trials, scores: NDArray[np.float64], system: str) -> None:

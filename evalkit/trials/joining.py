@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evalkit.tables.ids import ABSENT, find_ids
 from evalkit.trials.table import Trials
 
-ABSENT = -1
 _SIDE = ":[ab]$"
 
 
@@ -17,12 +17,12 @@ def find_trials(wanted: Trials, offered: Trials) -> NDArray[np.int32]:
     """Each wanted trial's row among those offered, or ABSENT."""
     test_count = len(wanted.tests)
     wanted_codes = _codes(wanted.models.index, wanted.tests.index, test_count)
-    models = places_of(offered.models.ids, wanted.models.ids)[offered.models.index]
+    models = find_ids(offered.models.ids, wanted.models.ids)[offered.models.index]
     attempts = []
     for offered_tests, wanted_tests in _spellings(offered.tests.ids, wanted.tests.ids):
         if offered_tests.is_duplicated().any() or wanted_tests.is_duplicated().any():
             break
-        tests = places_of(offered_tests, wanted_tests)[offered.tests.index]
+        tests = find_ids(offered_tests, wanted_tests)[offered.tests.index]
         attempts.append(_search(wanted_codes, _codes(models, tests, test_count)))
         if ABSENT not in attempts[-1]:
             break
@@ -60,11 +60,6 @@ def _spellings(*lists: pl.Series) -> Iterator[list[pl.Series]]:
     yield plain
     if not all(ids.str.contains(_SIDE).any() for ids in plain):
         yield [ids.str.replace(_SIDE, "") for ids in plain]
-
-
-def places_of(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
-    """Where each id is in `among`, whose values are distinct; ABSENT where it is not there."""
-    return ids.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32).fill_null(ABSENT).to_numpy()
 
 
 def _codes(models: NDArray[Any], tests: NDArray[Any], test_count: int) -> NDArray[np.int64]:

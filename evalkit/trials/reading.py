@@ -1,7 +1,7 @@
 """Keys, score files and arrays, as trials."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,47 +10,72 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit.errors import InputError
-from evalkit.tables import Table, read_table
+from evalkit.tables import Meaning, Table, spelled
+from evalkit.tables.meaning import UNSTATED
+from evalkit.tables.rows import filtered
 from evalkit.text import readable
-from evalkit.trials.columns import UNSTATED, Columns, read_classes, read_columns
-from evalkit.trials.hdf5 import is_hdf5, read_score_array
+from evalkit.trials.checks import classes_by_targets
+from evalkit.trials.columns import read_columns
+from evalkit.trials.labels import BONAFIDE, class_words, read_classes
 from evalkit.trials.stored import with_run_columns
 from evalkit.trials.table import SPOOF, UNLABELLED, Side, Trials
 
+SCALES, UNKNOWN_SCALE = ("ln", "log10", "linear"), "unknown"
 _ROLES = ("model", "test", "label", "score", "model_speaker", "test_speaker")
+
+
+@dataclass(frozen=True)
+class Meanings:
+    """What the user says of each kind of file."""
+
+    scores: Meaning = field(default_factory=Meaning)
+    key: Meaning = field(default_factory=Meaning)
+    speakers: Meaning = field(default_factory=Meaning)
+    scale: str | None = None
+    """For likelihood ratios: one of SCALES, or UNKNOWN_SCALE."""
 
 
 @dataclass(frozen=True)
 class ScoreFile:
     trials: Trials
     scores: NDArray[np.float64]
+    meaning: Meaning = field(default_factory=Meaning)
+    notes: tuple[str, ...] = ()
 
     @property
     def labelled(self) -> bool:
         return bool(self.trials.is_judged.any())
 
 
-def load_key(path: Path) -> Trials:
-    trials = _trials(read_columns(path, None))
+def load_key(path: Path, meanings: Meanings, scores: Path) -> Trials:
+    """A key of targets alone takes its other trials from the file of `scores`."""
+    meaning = meanings.key
+    trials = _trials(filtered(read_columns(path, meaning, has_score=False), meaning))
+    if meaning.targets_only:
+        scored = load_scores(scores, meanings).trials
+        return replace(scored, classes=classes_by_targets(scored, trials))
     if not trials.is_judged.any():
-        raise InputError(f"{path}: it lists trials but no labels. A key says target or nontarget for each trial.")
+        choice = meaning.option("targets_only", "true")
+        raise InputError(f"{path}: it lists trials but no labels. If they are the targets, add {choice}.")
     return with_run_columns(trials, path)
 
 
-def load_scores(path: Path, columns: Columns) -> ScoreFile:
+def load_scores(path: Path, meanings: Meanings, key: Trials | None = None) -> ScoreFile:
     if path.is_dir():
         raise InputError(f"{path}: this is a folder, not a score file. For a run's folder, use `evalkit compare`.")
-    table = read_columns(path, columns)
+    meaning = meanings.scores
+    table = filtered(read_columns(path, meaning, True, bool(key and key.countermeasure)), meaning)
     if "score" not in table.columns:
         raise InputError(f"{path}: it holds trials but no scores. If it is the key, give it with --key.")
-    return ScoreFile(scores=_natural_logs(table, _scores(table), columns.scale), trials=_trials(table))
+    scores = _natural_logs(table, _scores(table), meanings.scale)
+    return ScoreFile(_trials(table), scores, meaning, _column_taken(table))
 
 
-def load_pair(targets: Path, nontargets: Path, columns: Columns) -> ScoreFile:
+def load_pair(targets: Path, nontargets: Path, meanings: Meanings) -> ScoreFile:
     """From a file of target scores and a file of non-target scores."""
-    tables = [_one_class(path, columns) for path in (targets, nontargets)]
+    tables = [_one_class(path, meanings.scores) for path in (targets, nontargets)]
     parts = [_scores(table) for table in tables]
-    scores = _natural_logs(tables[1], np.concatenate(parts), columns.scale)
+    scores = _natural_logs(tables[1], np.concatenate(parts), meanings.scale)
     labels = np.repeat([True, False], [len(part) for part in parts])
     return ScoreFile(Trials.anonymous(labels, source=readable(targets)), scores)
 
@@ -62,8 +87,6 @@ def from_arrays(
     given = np.asarray(labels)
     if given.ndim != 1 or not len(given):
         raise InputError(f"labels must be a list with a value per trial, not an array of shape {given.shape}.")
-    if given.dtype != bool and len(wrong := np.flatnonzero(~np.isin(given, (1, 0, -1)))):
-        raise InputError(f"labels[{wrong[0]}] is {given.tolist()[wrong[0]]!r}. Use True or 1, and False, 0 or -1.")
     if (model_speakers is None) != (test_speakers is None):
         raise InputError("give both model_speakers and test_speakers, or neither.")
 
@@ -76,28 +99,36 @@ def from_arrays(
         return Side(names, index.astype(np.int32), names.to_frame("speaker"))
 
     texts = pl.DataFrame({name: side(values, name).trial_ids for name, values in columns.items()})
-    trials = Trials.anonymous(given == 1, columns=texts)
+    classes = _array_classes(given)
+    trials = Trials.anonymous(classes, columns=texts)
+    if BONAFIDE in classes:
+        trials = Trials.anonymous(classes == BONAFIDE, columns=texts, countermeasure=True)
     if model_speakers is None:
         return trials
     return replace(trials, models=side(model_speakers, "model_speakers"), tests=side(test_speakers, "test_speakers"))
 
 
-def with_speakers(trials: Trials, path: Path) -> Trials:
-    """Add the speakers from lines of 'id speaker', as in Kaldi's utt2spk. A model may be named after its speaker."""
-    table = read_table(path, ("id", "speaker"))
-    if len(table.columns) < 2:
-        raise InputError(f"{table.at(0)}: each line needs an id and its speaker.")
-    first, second = (table.require("id"), table.require("speaker")) if table.has_header else table.columns[:2]
-    known = pl.DataFrame({"id": table.text(first), "speaker": table.text(second)}).unique()
-    twice = known.filter(known["id"].is_duplicated())["id"]
-    table.refuse(first, table.cells[first].is_in(twice.implode()), "has two speakers. Keep one.")
-    known = pl.concat([known, known.select(id="speaker", speaker="speaker")]).unique("id", keep="first")
-    models, tests = (
-        side.ids.replace_strict(known["id"], known["speaker"], default=None) for side in (trials.models, trials.tests)
-    )
-    if models.is_null().all() and tests.is_null().all():
-        raise InputError(f"{path}: it names none of the trials' models or tests, such as '{trials.tests.ids[0]}'.")
-    return trials.with_column("speaker", models, tests)
+def _array_classes(labels: NDArray[Any]) -> NDArray[Any]:
+    if labels.dtype == bool:
+        return labels
+    distinct, index = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    classes = spelled(pl.Series(distinct.astype(str)), class_words(UNSTATED)).gather(index)
+    bad = classes.is_null() | ((classes == BONAFIDE).any() & (classes < SPOOF))
+    if bad.any():
+        first = int(bad.arg_true()[0])
+        raise InputError(
+            f"labels[{first}] is {labels.tolist()[first]!r}. Use True or 1, and False, 0 or -1; or target, nontarget "
+            "and spoof; or bonafide and spoof."
+        )
+    return classes.to_numpy()
+
+
+def _column_taken(table: Table) -> tuple[str, ...]:
+    """Says which score was chosen among those of several tasks."""
+    taken = table.written_as.get("score", "")
+    if "score" in table.meaning.roles or not {"asv_score", "sasv_score", "cm_score"} & set(table.columns):
+        return ()
+    return (f"The scores of {readable(table.path)} are its column {taken}. For another, give --score-column.",)
 
 
 def _scores(table: Table) -> NDArray[np.float64]:
@@ -115,9 +146,9 @@ def _scores(table: Table) -> NDArray[np.float64]:
 
 def _natural_logs(table: Table, values: NDArray[np.float64], scale: str | None) -> NDArray[np.float64]:
     """Likelihood ratios on the given scale, or on the one that their column's name states."""
-    if scale == UNSTATED and re.search("log_?10", table.written_as.get("score") or ""):
+    if scale == UNKNOWN_SCALE and re.search("log_?10", table.written_as.get("score") or ""):
         scale = "log10"
-    if scale == UNSTATED and values.min() >= 0 and values.max() > 0:
+    if scale == UNKNOWN_SCALE and values.min() >= 0 and values.max() > 0:
         raise InputError(
             f"{table.path}: no value is negative, so these may be plain likelihood ratios and not their logarithms. "
             "Say which, with --lr-scale linear, ln or log10."
@@ -127,15 +158,26 @@ def _natural_logs(table: Table, values: NDArray[np.float64], scale: str | None) 
     return np.log(values) if scale == "linear" else values * np.log(10) if scale == "log10" else values
 
 
-def _one_class(path: Path, columns: Columns) -> Table:
-    table = read_score_array(path) if is_hdf5(path) else read_columns(path, columns)
-    if len(table.columns) > 1 and not table.has_header and not columns.score and "model" not in table.columns:
+def _one_class(path: Path, meaning: Meaning) -> Table:
+    table = filtered(read_columns(path, meaning, has_score=True), meaning)
+    table.require("score")
+    if len(table.columns) > 1 and not table.has_header and not meaning.roles and "model" not in table.columns:
         raise InputError(f"{table.at(0)}: expected one score a line, with a decimal point. Or give --score-column.")
     return table
 
 
 def _trials(table: Table) -> Trials:
     classes = _classes(table)
+    if BONAFIDE not in classes:
+        return _with_classes(table, classes)
+    if "test" in table.columns and "model" in table.columns:  # the speaker who is heard, or imitated
+        table = table.with_columns(model_speaker=pl.col("model"))
+    elif "test" in table.columns:
+        table = table.with_columns(model=pl.col("test"))
+    return replace(_with_classes(table, (classes == BONAFIDE).astype(np.int8)), countermeasure=True)
+
+
+def _with_classes(table: Table, classes: NDArray[np.int8]) -> Trials:
     if not all({side, f"{side}_speaker"} & set(table.columns) for side in ("model", "test")):
         others = table.cells.drop("label", "score", strict=False)
         return Trials.anonymous(classes, columns=others, source=readable(table.path))

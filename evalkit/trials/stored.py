@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError
-from evalkit.trials.table import CLASS_NAMES, SECONDS, Side, Trials
+from evalkit.trials.table import CLASS_NAMES, COUNTERMEASURE_NAMES, SECONDS, Side, Trials
 
 FILE_LIST = "files.json"
 _OWN = "column:"  # sets users' columns apart from `id` and `label`, whatever their names
@@ -43,7 +43,7 @@ def read_scores(path: Path) -> NDArray[np.float64]:
 def trial_tables(trials: Trials) -> dict[str, pl.DataFrame]:
     """By the stem of each one's file. key.tsv also serves as the --key of `evalkit eval`."""
     key = {"model": trials.models.trial_ids, "test": trials.tests.trial_ids}
-    key["label"] = CLASS_NAMES.gather(trials.classes)
+    key["label"] = (COUNTERMEASURE_NAMES if trials.countermeasure else CLASS_NAMES).gather(trials.classes)
     tables = {"key": pl.DataFrame(key | _marked(trials.columns))}
     for role, side in trials.sides.items():
         tables[f"{role}s"] = pl.DataFrame({"id": side.ids} | _marked(side.columns))
@@ -53,10 +53,12 @@ def trial_tables(trials: Trials) -> dict[str, pl.DataFrame]:
 def read_trials(paths: Mapping[str, Path]) -> Trials:
     key = _read_text(paths["key"])
     models, tests = (_filled(Side.of(key[role]), paths[f"{role}s"]) for role in ("model", "test"))
-    classes = key["label"].cast(pl.Enum(CLASS_NAMES)).to_physical().to_numpy().astype(np.int8)
+    countermeasure = bool((key["label"] == "bonafide").any())
+    names = COUNTERMEASURE_NAMES if countermeasure else CLASS_NAMES
+    classes = key["label"].cast(pl.Enum(names)).to_physical().to_numpy().astype(np.int8)
     columns = _unmarked(key.drop("model", "test", "label"))
     audio = _read_text(paths["audio"]) if "audio" in paths else pl.DataFrame()
-    return Trials(models, tests, classes, columns, str(paths["key"]), audio=audio)
+    return Trials(models, tests, classes, columns, str(paths["key"]), audio=audio, countermeasure=countermeasure)
 
 
 def with_run_columns(trials: Trials, key: Path) -> Trials:

@@ -16,7 +16,10 @@ from evalkit.tables import column_name
 
 NONTARGET, TARGET, SPOOF, UNLABELLED = range(4)
 CLASS_NAMES = pl.Series(["nontarget", "target", "spoof", "unlabelled"])
+COUNTERMEASURE_NAMES = pl.Series(["spoof", "bonafide"])
 SECONDS = "speech_seconds"
+LISTED_TEST = "listed_test"
+"""The column of test ids as their list spells them, where a reader has respelled them."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,10 @@ class Trials:
     """What messages call the list, and each trial's line in it."""
     audio: pl.DataFrame = field(default_factory=pl.DataFrame)
     """Each recording of each `side` and `id`, as text: its `recording`, `path`, `channel`, `start` and `end`."""
+    countermeasure: bool = False
+    """Whether the targets are bona fide recordings, and the non-targets are spoofs."""
+    of_models: frozenset[str] = frozenset()
+    """The columns whose bare name means the model's."""
 
     def __post_init__(self) -> None:
         for array in (self.classes, self.models.index, self.tests.index):
@@ -174,7 +181,9 @@ class Trials:
                 paths = self.audio.filter(side=role).group_by("id").agg("path")
                 columns["paths"] = side.ids.to_frame("id").join(paths, "id", "left", maintain_order="left")["path"]
             for name, values in columns.items():
-                known[name] = known[f"{role}.{name}"] = values, side.index
+                known[f"{role}.{name}"] = values, side.index
+                if role == "model" or name not in self.of_models:
+                    known[name] = values, side.index
             if self.has_ids:
                 known[role] = side.ids, side.index
         return known | {name: (values, None) for name, values in self.columns.to_dict().items()}

@@ -20,6 +20,7 @@ _NOUNS = {
     "prefixes": "groups of ids that begin alike",
     "labels": "groups that target trials link",
     "none": "models and tests",
+    "files": "single recordings",
 }
 
 
@@ -27,11 +28,22 @@ _NOUNS = {
 class Units:
     numbers: NDArray[Any]
     """Of the models and then the tests, each in the order of their sorted ids, so that no list's order matters."""
-    source: Literal["stated", "ids", "prefixes", "labels", "none"]
+    source: Literal["stated", "ids", "prefixes", "labels", "none", "files"]
 
     def in_trials(self, trials: Trials) -> tuple[NDArray[Any], NDArray[Any]]:
-        models, tests = trials.models, trials.tests
-        return self.numbers[models.ranks][models.index], self.numbers[len(models) + tests.ranks][tests.index]
+        """(trials,) The model's unit and the test's. A spoof goes with its model's speaker, whom it imitates."""
+        judged = trials.judged
+        models, tests = judged.models, judged.tests
+        of_models = self.numbers[models.ranks][models.index]
+        of_tests = of_models if trials.countermeasure else self.numbers[len(models) + tests.ranks][tests.index]
+        if judged is trials:
+            return of_models, of_tests
+        by_model = self.numbers.max() + 1 + trials.models.ranks  # for a model that is in no judged trial
+        by_model[trials.models.index[trials.is_judged]] = of_models
+        first = by_model[trials.models.index]
+        second = first.copy()
+        second[trials.is_judged] = of_tests
+        return first, second
 
     def within_one(self, trials: Trials) -> NDArray[Any]:
         """(trials,) Whether the model and the test are of one unit."""
@@ -43,6 +55,11 @@ class Units:
 
 def find_units(trials: Trials) -> Units:
     """The stated speakers; else those that begin the ids; else what target trials link; else no speakers."""
+    trials = trials.judged
+    if trials.countermeasure:
+        known = not trials.models.speakers.has_nulls()
+        owners = trials.models.speakers if known else trials.models.ids
+        return Units(_numbered(trials, owners, trials.tests.speakers), "stated" if known else "files")
     stated = _numbered(trials, trials.models.speakers, trials.tests.speakers)
     if stated.all():
         return Units(stated, "stated")

@@ -1,11 +1,6 @@
 """Checks shared by the readers of stored arrays."""
 
-import zipfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -13,6 +8,7 @@ from numpy.typing import NDArray
 
 from evalkit.components import Array
 from evalkit.errors import InputError
+from evalkit.tables import array_errors
 
 
 def opening(path: Path, count: int, offset: int = 0) -> bytes:
@@ -27,25 +23,11 @@ def opening(path: Path, count: int, offset: int = 0) -> bytes:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-@contextmanager
-def numpy_errors(path: Path) -> Iterator[None]:
-    """Around `numpy.load`, which is never allowed to unpickle."""
-    try:
-        yield
-    except (ValueError, EOFError, OSError, MemoryError, TokenError, zipfile.BadZipFile, zlib.error) as error:
-        if "pickle" in str(error) or "objects" in str(error):
-            raise InputError(
-                f"{path}: only plain NumPy arrays are read, since loading Python objects can run code. "
-                "Save numbers as floats, and ids as np.array(ids, dtype=str)."
-            ) from None
-        raise InputError(f"{path}: damaged or cut short ({error}). Write it again.") from None
-
-
 def load_npy(path: Path) -> Array:
     """Mapped, so that a header cannot claim more than the file holds."""
     if opening(path, 6) != np.lib.format.MAGIC_PREFIX:
         raise InputError(f"{path}: not a .npy file. Write it with numpy.save.")
-    with numpy_errors(path):
+    with array_errors(path):
         return np.load(path, mmap_mode="r", allow_pickle=False)
 
 

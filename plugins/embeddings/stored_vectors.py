@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import ClassVar, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from evalkit.components import Array, Batch, VectorBackend
 from evalkit.errors import InputError, first_few
-from evalkit.tables import read_lines
+from evalkit.tables import ABSENT, as_text, find_ids, format_of, read_arrays, read_lines
 
 from . import kaldi
-from .arrays import finite_floats, load_npy, numpy_errors, opening
+from .arrays import finite_floats, load_npy, opening
 
 Place: TypeAlias = Array | Path | tuple[Path, str]  # the vector itself, a .npy file, or an archive and suffix
 
@@ -27,7 +28,7 @@ class StoredVectors(VectorBackend):
     reads_ids: ClassVar[bool] = True
 
     path: Path
-    """A .npz file, a .npy matrix, a folder of ID.npy files, or a Kaldi .scp or .ark file."""
+    """A .npz, .mat or HDF5 file, a .npy matrix, a folder of ID.npy files, or a Kaldi .scp or .ark file."""
     ids: Path | None = None
     """For a .npy matrix: a text file with each row's recording id, one a line."""
 
@@ -39,12 +40,26 @@ class StoredVectors(VectorBackend):
         return super().files()
 
     def embed_batch(self, batch: Batch) -> Array:
-        if missing := [name for names in batch.recordings for name in names if name not in self._places]:
+        keys = self._keys([name for names in batch.recordings for name in names])
+        if missing := [name for name, key in keys.items() if key is None]:
             raise InputError(
-                f"{self.path}: there is no vector for {first_few(dict.fromkeys(missing))}. Its ids, such as "
+                f"{self.path}: there is no vector for {first_few(missing)}. Its ids, such as "
                 f"{first_few(islice(self._places, 3))}, must be those of the protocol's recordings."
             )
-        return np.stack([np.mean([self._checked(name) for name in names], axis=0) for names in batch.recordings])
+        return np.stack(
+            [np.mean([self._checked(str(keys[name])) for name in names], axis=0) for names in batch.recordings]
+        )
+
+    def _keys(self, names: list[str]) -> dict[str, str | None]:
+        """Each recording's id among the vectors, which may differ from its own by an audio extension."""
+        if all(name in self._places for name in names):
+            return dict(zip(names, names, strict=True))
+        places = find_ids(pl.Series(names), self._ids).tolist()
+        return {name: None if at == ABSENT else self._ids[at] for name, at in zip(names, places, strict=True)}
+
+    @cached_property
+    def _ids(self) -> pl.Series:
+        return pl.Series(list(self._places))
 
     def _checked(self, name: str) -> Array:
         vector = self._read(name)
@@ -89,19 +104,25 @@ class StoredVectors(VectorBackend):
             if self.ids is None:
                 raise InputError(f"{self.path}: a .npy matrix needs `ids`, a text file with each row's recording id.")
             return self._rows(read_lines(self.ids).cells["text"].to_list(), load_npy(self.path))
-        if head.startswith((b"PK\3\4", b"PK\5\6")):
-            return self._npz()
+        if (arrays := read_arrays(self.path)) is not None:
+            return self._named(arrays)
+        if (kind := format_of(self.path)) and "Kaldi" not in kind:
+            raise InputError(f"{self.path}: it is {kind}. Vectors are read from .npz, .npy, .mat, HDF5 or Kaldi files.")
         if self.path.suffix.lower() == ".scp":
             return kaldi.index_script(self.path)
         return [(name, (self.path, suffix)) for name, suffix in kaldi.index_archive(self.path)]
 
-    def _npz(self) -> Iterable[tuple[str, Place]]:
-        """An array per id, or the two arrays `ids` and `vectors`."""
-        with numpy_errors(self.path), self.path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            arrays = {name: np.asarray(array) for name, array in archive.items()}
-            if "ids" in arrays and "vectors" in arrays:
-                return self._rows(arrays["ids"].astype(str).ravel().tolist(), arrays["vectors"])
-        return arrays.items()
+    def _named(self, arrays: dict[str, Array]) -> Iterable[tuple[str, Place]]:
+        """An array per id, or a matrix beside its rows' ids."""
+        texts = [name for name, array in arrays.items() if array.dtype.kind in "OSU"]
+        ids = [name for name in ("ids", "segset") if name in arrays][:1] or texts
+        if not ids:
+            return arrays.items()
+        wide = [name for name, array in arrays.items() if name not in texts and array.ndim > 1 and array.shape[-1] > 1]
+        matrices = ["vectors"] if "vectors" in arrays else wide
+        if len(ids) != 1 or len(matrices) != 1:
+            raise InputError(f"{self.path}: of its arrays, {first_few(arrays)}, one must be ids and one vectors.")
+        return self._rows(as_text(self.path, arrays[ids[0]].ravel()).to_list(), arrays[matrices[0]])
 
     def _rows(self, names: list[str], matrix: Array) -> Iterable[tuple[str, Place]]:
         if matrix.ndim < 2 or len(matrix) != len(names):

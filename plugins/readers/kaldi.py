@@ -1,6 +1,5 @@
 """Kaldi data directories."""
 
-import os
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Literal
@@ -11,13 +10,16 @@ from evalkit.components import Reader
 from evalkit.errors import InputError
 from evalkit.tables import Table, read_lines, read_table
 
+from .places import from_recipe
+
 # Commands that only decode one file are read directly. Anything that a shell would expand keeps a command a command.
 _FILE = r"""(?<file>[^\s|&;<>()$`\\"'*?\[\]{}#~-][^\s|&;<>()$`\\"'*?\[\]{}]*|'[^']+'|"[^"$`\\]+")"""
 _DECODERS = (
     rf"sph2pipe(?:\s+(?:-p|-f\s*(?:wav|rif|sph)|-c\s*(?<channel>[12])))*\s+{_FILE}",
     rf"flac(?:\s+(?:-[cds]+|--(?:decode|stdout|silent|totally-silent)))+\s+{_FILE}",
-    rf"sox(?:\s+-t\s*(?:wav|flac|sph))?\s+{_FILE}(?:\s+(?:-t\s*wav|-b\s*16|-e\s*signed(?:-integer)?))+\s+-"
-    r"(?:\s+remix\s+(?<channel>[1-9]))?",
+    rf"sox(?:\s+-t\s*(?:wav|flac|sph))?\s+{_FILE}(?:\s+(?:-t\s*wav|-b\s*16|-e\s*signed(?:-integer)?|-r\s*16(?:k|000)))+"
+    r"\s+-(?:\s+remix\s+(?<channel>[1-9])|\s+channels\s+(?<mix>1))?",
+    rf"ffmpeg(?:\s+(?:-v\s+\w+|-nostdin))*\s+-i\s+{_FILE}(?:\s+(?:-f\s+wav|-acodec\s+pcm_s16le))+\s+-",
     rf"cat\s+{_FILE}",
 )
 
@@ -35,7 +37,7 @@ class Kaldi(Reader):
             wanted = "wav.scp or feats.scp" if self.scp == "auto" else scp.name
             raise InputError(f"{path}: there is no {wanted} here. Give a Kaldi data directory.")
         table = _entries(scp, "path")
-        table = _located(table if stored else _without_decoders(table), path)
+        table = from_recipe(table if stored else _without_decoders(table), path)
         if not stored and (path / "segments").exists():
             table = _segments(path / "segments", table)
         if (path / "utt2spk").exists():
@@ -43,6 +45,10 @@ class Kaldi(Reader):
             if (path / "spk2gender").exists():
                 genders = _entries(path / "spk2gender", "gender")
                 table = _looked_up(table, "speaker", genders.with_columns(gender=genders.genders("gender")))
+            speaker = pl.col("speaker")  # Kaldi makes an utterance of an unknown speaker a speaker of its own
+            table = table.with_columns(
+                speaker=pl.when((speaker != pl.col("id")) | speaker.is_duplicated()).then(speaker)
+            )
         return table
 
 
@@ -60,6 +66,7 @@ def _without_decoders(table: Table) -> Table:
     table = table.with_columns(channel=pl.lit(None, pl.String))
     if not table.cells["path"].str.ends_with("|").any():
         return table
+    table = table.with_columns(or_mono=table.cells["path"].str.extract("(sph2pipe) "))
     for decoder in _DECODERS:
         found = table.cells["path"].str.extract_groups(rf"^(?:[\w./+-]*/)?{decoder}\s*\|$").struct.unnest()
         table = table.with_columns(path=found["file"].str.strip_chars("'\"").fill_null(table.cells["path"]))
@@ -67,17 +74,9 @@ def _without_decoders(table: Table) -> Table:
             table = table.with_columns(
                 channel=_letters(found["channel"].cast(int) - 1).fill_null(table.cells["channel"])
             )
+        if "mix" in found:
+            table = table.with_columns(channel=found["mix"].replace("1", "mix").fill_null(table.cells["channel"]))
     return table
-
-
-def _located(table: Table, folder: Path) -> Table:
-    """Kaldi's relative paths start where its recipe runs: here, or else at or above the data directory."""
-    paths = table.cells["path"]
-    relative = ~paths.str.contains(r"^([/\\]|[A-Za-z]:)|\|$")
-    files = paths.filter(relative).head(20).str.replace(r":\d+(\[.*\])?$", "")
-    starts = (Path.cwd(), folder, *folder.parents)
-    start = next((each for each in starts if any(os.path.lexists(each / file) for file in files)), starts[0])
-    return table.with_columns(path=(f"{start}{os.sep}" + paths).zip_with(relative, paths))
 
 
 def _segments(path: Path, files: Table) -> Table:

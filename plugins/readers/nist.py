@@ -27,16 +27,16 @@ class Nist(Reader):
         return files.with_columns(id=pl.col("id") + ":" + pl.col("channel")).sort("id")
 
     def trials(self, path: Path) -> Table:
-        table = read_key(path)
+        table = read_key(path, self.meaning)
         if "channel" in table.columns and table.cells["channel"].str.contains("^[abAB]$").all():
             return table.named(side="channel")
         return table
 
     def enrollments(self, path: Path) -> Table:
         """'model [sex] file[:side],file[:side]...', or a table with a header."""
-        if (table := read_enrollments(path)).has_header:
+        if (table := read_enrollments(path, self.meaning)).has_header:
             return table
-        table = read_pairs(path, separator=" ")
+        table = read_pairs(path, separator=" ", meaning=self.meaning)
         gender = spelled(table.cells["2"], GENDERS)
         rows = table.cells.select(model="1", recording=pl.col("2").str.split(","), line=table.lines, gender=gender)
         rows = rows.with_columns(pl.col("gender").max().over("line")).filter(gender.is_null())

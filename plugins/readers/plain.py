@@ -7,15 +7,35 @@ import polars as pl
 from evalkit.components import Reader
 from evalkit.tables import AUDIO_FILES, Table, files_below, read_pairs, read_recordings, speaker_folders
 
+from . import lhotse
+from .places import from_recipe
+
 
 class RecordingTable(Reader):
-    """A table with a header and a row per recording: `id`, `path`, and any other columns."""
+    """A row per recording: `path`, `id` and any other columns. Also Common Voice's, NeMo's and lhotse's lists."""
 
     name = "table"
     file_name = "recordings.tsv"
 
     def recordings(self, path: Path) -> Table:
-        return read_recordings(path)
+        table = read_recordings(path, self.meaning)
+        of_toolkit = lhotse.is_manifest(table) or table.written_as.get("path") == "audio_filepath"
+        if lhotse.is_manifest(table):
+            table = lhotse.flattened(table)
+        paths = table.cells[table.require("path")]
+        if "id" not in table.columns:
+            table = table.with_columns(id=_ids_from_paths(table))
+        if table.written_as.get("speaker") == "client_id" and (path.parent / "clips").is_dir():
+            return table.with_columns(path=paths.str.replace("^([^/]*)$", "clips/$1"))
+        return from_recipe(table, path.parent) if of_toolkit else table
+
+
+def _ids_from_paths(table: Table) -> pl.Series:
+    """Segments of one file are told apart by their starts, as in 'call.wav@12.5'."""
+    paths = table.text("path")
+    if (start := table.find("start", "offset")) is None:
+        return paths
+    return paths.zip_with(paths.is_unique(), paths + "@" + table.cells[start].fill_null("0"))
 
 
 class Folder(Reader):
@@ -53,4 +73,4 @@ class Alize(Reader):
     name = "alize"
 
     def trials(self, path: Path) -> Table:
-        return read_pairs(path, separator=" ").named(test="1", model="2")
+        return read_pairs(path, separator=" ", meaning=self.meaning).named(test="1", model="2")

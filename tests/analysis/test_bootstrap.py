@@ -31,9 +31,9 @@ def row_of(trials):
 def test_each_resample_is_the_metric_of_trials_weighted_by_their_speakers(count):
     scores, labels, model, test = oracles.speaker_trials(speakers=9, count=count)
     scored = evaluate_scores(scores.round(1), labels, model, test, llr=True, resamples=0).scored[0]
-    drawn = bootstrap.Bootstrap(scored.trials, slice(None), find_units(scored.trials), 30, (0,))
-    found = measure(scored, Subset({}, slice(None), drawn), choose_metrics([]), Cost()).replicates
-    counts = drawn.draws[:9, 1:].T.astype(int)
+    subset = Subset(scored.trials, Cost(), {}, slice(None), find_units(scored.trials), 30, (0,))
+    found = measure(scored, subset, choose_metrics([]), Cost()).replicates
+    counts = subset.contest()[1].draws[:9, 1:].T.astype(int)
     assert (counts[:30].sum(1) == 9).all()
     assert np.array_equal(counts[30:], 1 - np.eye(9))
     weights = counts[:, model] * np.where(labels, 1, counts[:, test])

@@ -174,7 +174,7 @@ def test_results_survive_json_and_a_newer_format_is_refused():
 def test_costs():
     assert Cost.of("sre08").points == [pytest.approx((0.1, 0.99))]
     assert Cost.of("EVALITA").threshold == pytest.approx(np.log(0.1))
-    assert Cost.of("p_target=0.01+0.05, c_miss=1, c_fa=1, normalize=true") == Cost.of("sre21")
+    assert Cost.of("p_target=0.01+0.05, c_miss=1, c_fa=1, normalize=true").points == Cost.of("sre21").points
     assert [point.false_alarm for point in Cost.of("sre16").points] == pytest.approx([99, 199])
     assert all(min(point) == 1 for name in PRESETS if (cost := Cost.of(name)).normalize for point in cost.points)
     for text, message in (("sre8", "Did you mean"), ("p_target=1", "less than 1"), ("p_target=0.1", "also give")):

@@ -108,3 +108,15 @@ def test_split_location(tmp_path):
     assert split_location("/a/b[1].npy") == ("/a/b[1].npy", "")
     (tmp_path / "at 12:30").touch()
     assert split_location(str(tmp_path / "at 12:30"))[1] == ""
+
+
+def test_one_microphone_saved_as_stereo_is_one_channel(tmp_path):
+    voice, other = noise(8000, 2).T / 32768
+    hum = tone(8000, hertz=50)
+    for name, sides in {"lossy": (voice, voice + other / 100), "dead": (voice, 0 * voice)}.items():
+        soundfile.write(tmp_path / f"{name}.wav", np.column_stack(sides), 8000)
+        assert np.corrcoef(read(tmp_path / f"{name}.wav").samples, voice)[0, 1] > 0.999
+    soundfile.write(tmp_path / "call.wav", np.column_stack([hum + voice / 10, hum + other / 10]), 8000)
+    for name, span in (("call.wav", {}), ("dead.wav", {"end": 0.5})):
+        with pytest.raises(InputError, match="channels differ"):
+            read(tmp_path / name, **span)

@@ -143,3 +143,34 @@ def test_real_speech(cli, shared):
         8000,
         145,
     )
+
+
+def test_speakers_from_file_names_and_audio_by_its_content(cli):
+    for speaker, day in product(["ann", "bea_b", "cy"], [1, 2]):
+        record(Path(f"audio/F-{speaker}-day{day}.wav"))
+    Path("audio/a.dat").write_text("notes")
+    Path("audio/F-cy-day2.wav").rename("audio/F-cy-day2.dat")
+    assert "--pattern" in cli("init", "audio", "--out", "out").err
+    assert "it needs {speaker}" in cli("init", "audio", "--out", "out", "--pattern", "{who}").err
+    assert cli("init", "audio", "--out", "out", "--pattern", "{gender}-{speaker}-day{session}").status == 0
+    found = sound().recordings.select("speaker", "session", "gender").rows()
+    assert found == [(name, f"{name}/{day}", "f") for name, day in product(["ann", "bea_b", "cy"], [1, 2])]
+
+
+@pytest.mark.parametrize(
+    ("options", "sizes"),
+    [
+        (["--dev", 4, "--eval", 6], {"background": 2, "dev": 4, "eval": 6}),
+        (["--eval", "50%"], {"background": 2, "dev": 4, "eval": 6}),
+        (["--dev", 0, "--eval", "100%"], {"eval": 12}),
+    ],
+)
+def test_the_user_sizes_the_sets(cli, options, sizes):
+    corpus(12, ["s1/a", "s1/b", "s2/a"])
+    Path("genders").write_text("".join(f"{number} {'fm'[number % 2]}\n" for number in range(12)))
+    assert cli("init", "audio", "--out", "out", "--speakers", "genders", "--enroll-seconds", 1, *options).status == 0
+    protocol = sound()
+    assert dict(protocol.recordings.group_by("set").agg(pl.col("speaker").n_unique()).rows()) == sizes
+    assert np.array_equal(*trial_columns(protocol, "eval", "gender"))
+    assert len(protocol.conditions["eval"].enroll_rows) == sizes["eval"]
+    assert "too large" in cli("init", "audio", "--out", "other", "--eval", 13).err

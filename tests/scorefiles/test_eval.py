@@ -136,7 +136,7 @@ def test_spoofs_and_scores_beyond_the_key_are_left_out_and_counted(cli):
     Path(key).write_text(Path(key).read_text() + "ann u3 A01 spoof\n")
     found = results(cli, scores, "--key", key)
     assert_the_four_trials(found)
-    assert found["notes"][0].startswith("1 spoof trials in key are left out")
+    assert found["results"][0]["spoofs"] == 1
 
 
 @pytest.mark.parametrize(
@@ -266,7 +266,7 @@ def test_decisions_do_not_pass_for_labels(cli):
     ],
 )
 def test_an_unclear_header_is_refused_with_the_option_that_settles_it(cli, line, header, option):
-    assert option[0] in refusal(cli, write("scores", line, header))
+    assert f"--read scores.columns.{option[0].split('-')[2]}=NAME" in refusal(cli, write("scores", line, header))
     assert_the_four_trials(results(cli, "scores", *option))
 
 

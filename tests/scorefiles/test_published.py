@@ -46,4 +46,4 @@ def test_bob_bio(rows):
         assert_digits(row, eer="0.06730769")
     (row,) = rows("bob-bio-base/scores-dev-med.csv")
     assert (row["targets"], row["nontargets"]) == (5000, 5000)
-    assert row["notes"][0].startswith("5,000 spoof trials")
+    assert row["spoofs"] == 5_000

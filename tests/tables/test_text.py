@@ -8,7 +8,7 @@ from evalkit import limits
 from evalkit.errors import InputError
 from evalkit.tables import read_lines, read_pairs, read_recordings, read_table, text
 from evalkit.trials import read_enrollments, read_key
-from evalkit.trials.columns import read_classes
+from evalkit.trials.labels import read_classes
 
 TRIALS = [("007", "1e5", True), ("NA", "zoë", False), ("[bold]", "../x", False)]
 CLEAN = "model\ttest\tlabel\n007\t1e5\ttarget\nNA\tzoë\tnontarget\n[bold]\t../x\tnontarget\n"
@@ -77,7 +77,7 @@ def test_gzipped(saved):
         (CLEAN + "x\t\ttarget\n", "line 5: an empty cell in column test"),
         (CLEAN + "x\ty\ttarget\textra\n", "line 5: it has 4 cell"),
         ("a b target\nc d target\ne target\n", "line 3: it has 2 cell"),
-        (CLEAN + '"x\ty\ttarget\n', "line 5: a quote is not closed"),
+        (CLEAN.replace("\t", ",") + '"x,y,target\n', "line 5: a quote is not closed"),
         ("x\ty\ttarget\n" + CLEAN, "line 1: this looks like data"),
         ("model,test,Test\na,b,c\n", "two columns are called 'test'"),
         ("model,label\na,1\n", "no 'test' column"),
@@ -125,10 +125,8 @@ def test_optional_numbers(saved):
 
 
 def test_genders(saved):
-    table = read_recordings(saved("ID,Sex\na,Female\nb,M\nc,\nd,unknown\ne,tall\n"))
-    assert table.filter(table.cells["id"] != "e").genders("gender").to_list() == ["f", "m", None, None]
-    with pytest.raises(InputError, match="line 6: 'tall'"):
-        table.genders("gender")
+    table = read_recordings(saved("ID,Sex\na,Female\nb,M\nc,\nd,unknown\ne,Other\n"))
+    assert table.genders("gender").to_list() == ["f", "m", None, None, "other"]
 
 
 def test_lines_of_any_length(saved):

@@ -6,8 +6,8 @@ import pytest
 from evalkit.errors import InputError
 from evalkit.tables import find_files
 from evalkit.trials import nist_ids, read_enrollments, read_key
-from evalkit.trials.columns import read_classes
-from evalkit.trials.hdf5 import read_hdf5
+from evalkit.trials.hdf5 import read_matrices
+from evalkit.trials.labels import read_classes
 
 IDS = {"modelset": [b"m1", b"m2"], "segset": [b"007", b"t2"]}
 
@@ -53,7 +53,7 @@ def test_sidekit_and_older_keys(tmp_path, masks):
 
 def test_scores_outside_the_mask_are_ignored(tmp_path):
     path = hdf5(tmp_path, **IDS, scores=[[9, 0.5], [-2, 9]], score_mask=[[0, 1], [1, 0]])
-    assert read_hdf5(path).cells.rows() == [("m1", "t2", 0.5), ("m2", "007", -2)]
+    assert read_matrices(path).cells.rows() == [("m1", "t2", 0.5), ("m2", "007", -2)]
 
 
 def test_id_map_enrols(tmp_path):
@@ -64,21 +64,21 @@ def test_id_map_enrols(tmp_path):
 @pytest.mark.parametrize(
     ("datasets", "message"),
     [
-        ({"other": [1]}, "neither ID/row_ids nor modelset"),
+        (IDS, "no dataset 'trial_mask'"),
         ({**IDS, "trial_mask": [[1, 0, 1]]}, "has shape"),
         ({**IDS, "trial_mask": [[1, 2], [0, 0]]}, "values other than"),
     ],
 )
 def test_bad_hdf5(tmp_path, datasets, message):
     with pytest.raises(InputError, match=message):
-        read_hdf5(hdf5(tmp_path, **datasets))
+        read_matrices(hdf5(tmp_path, **datasets))
 
 
 def test_an_absurd_size_is_refused_before_it_is_read(tmp_path):
     with h5py.File(hdf5(tmp_path, **IDS), "a") as file:
         file.create_dataset("trial_mask", (10**6, 10**6), "i1", chunks=True)
     with pytest.raises(InputError, match="the limit"):
-        read_hdf5(tmp_path / "file.h5")
+        read_matrices(tmp_path / "file.h5")
 
 
 def test_finding_files_follows_links_but_not_loops(tmp_path):

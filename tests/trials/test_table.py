@@ -1,6 +1,7 @@
 """One table of trials, whichever way they come in: its classes and columns, and who sees them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from evalkit import InputError
 from evalkit.components import Fuser, Metric
 from evalkit.protocol import load_protocol
 from evalkit.trials import NONTARGET, SPOOF, TARGET, UNLABELLED
-from evalkit.trials.reading import load_key
+from evalkit.trials.reading import Meanings, load_key
 from tests.tiny import PROTOCOL
 
 ROWS = [("x", "x2", "target"), ("x", "y2", "nontarget"), ("y", "x3", "spoof"), ("y", "y3", "target")]
@@ -63,7 +64,10 @@ def spoofed(tiny):
 )
 def test_a_protocol_and_a_key_read_the_same_file_alike(tiny, header, line):
     (tiny.folder / "trials.tsv").write_text(header + "\n".join(line.format(*row) for row in ROWS))
-    for trials in (load_key(tiny.folder / "trials.tsv"), load_protocol(tiny.protocol).conditions["eval"].trials):
+    for trials in (
+        load_key(tiny.folder / "trials.tsv", Meanings(), Path()),
+        load_protocol(tiny.protocol).conditions["eval"].trials,
+    ):
         assert trials.models.trial_ids.to_list() == ["x", "x", "y", "y"]
         assert trials.tests.trial_ids.to_list() == ["x2", "y2", "x3", "y3"]
         assert trials.classes.tolist() == [TARGET, NONTARGET, SPOOF, TARGET]
@@ -81,16 +85,17 @@ def test_a_run_folder_keeps_classes_speakers_seconds_paths_and_columns(spoofed, 
     assert all(stored.column(name).equals(ran.column(name)) for name in ran.names())
 
 
-def test_spoofs_are_scored_and_counted_but_are_in_no_error_rate(spoofed, cli):
+def test_spoofs_are_scored_and_counted_but_are_no_nontargets(spoofed, cli):
     results = spoofed.run(out="run")
     (row,), (scored,) = results.rows, results.scored
     assert (row.targets, row.nontargets, len(scored.scores)) == (6, 10, 18)
-    assert "2 spoof trials" in " ".join(results.notes)
+    assert results.rows[0].spoofs == 2
     judged = scored.trials.classes != SPOOF
-    assert row.metrics == evalkit.evaluate_scores(scored.scores[judged], scored.trials.labels[judged]).rows[0].metrics
+    plain = evalkit.evaluate_scores(scored.scores[judged], scored.trials.labels[judged]).rows[0].metrics
+    assert row.metrics.items() > plain.items()
     again = json.loads(cli("eval", "run/scores/gmm-ubm/eval.txt", "--key", "run/trials/eval/key.tsv", "--json").out)
     assert again["results"][0]["metrics"] == row.metrics
-    assert "2 spoof trials" in " ".join(again["notes"])
+    assert again["results"][0]["spoofs"] == 2
 
 
 def test_a_metric_sees_the_spoofs_of_its_own_group(spoofed, registry):
@@ -170,4 +175,4 @@ def test_a_repeated_trial_gets_one_message_on_either_way_in(tiny, cli, way_in):
 def test_two_columns_that_could_each_be_the_label_are_refused(tmp_path):
     (tmp_path / "key").write_text("model test label truth\na b 1 0\na c 0 1\n")
     with pytest.raises(InputError, match="label and truth could each be the label"):
-        load_key(tmp_path / "key")
+        load_key(tmp_path / "key", Meanings(), Path())

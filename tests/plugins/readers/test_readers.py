@@ -44,8 +44,10 @@ def test_kaldi_directory(tmp_path):
 @pytest.mark.parametrize(
     ("entry", "source"),
     [
-        ("/kaldi/tools/sph2pipe_v2.5/sph2pipe -f wav -p -c 2 /d/x.sph |", Source("/d/x.sph", 1)),
-        ("sph2pipe -f wav /d/x.sph|", Source("/d/x.sph")),
+        ("/kaldi/tools/sph2pipe_v2.5/sph2pipe -f wav -p -c 2 /d/x.sph |", Source("/d/x.sph", 1, or_mono=True)),
+        ("sph2pipe -f wav /d/x.sph|", Source("/d/x.sph", or_mono=True)),
+        ("sox -t flac /d/x.flac -t wav -r 16k -b 16 - channels 1 |", Source("/d/x.flac", "mix")),
+        ("ffmpeg -v 8 -i /d/x.m4a -f wav -acodec pcm_s16le -|", Source("/d/x.m4a")),
         ("flac -c -d -s '/d/my x.flac' |", Source("/d/my x.flac")),
         ("sox /d/x.flac -t wav - |", Source("/d/x.flac")),
         ("sox -t sph /d/x.sph -t wav -b 16 - remix 1 |", Source("/d/x.sph", 0)),
