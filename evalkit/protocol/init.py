@@ -14,7 +14,7 @@ from evalkit.protocol.finding import LAYOUT, find_recordings
 from evalkit.protocol.split import FEWEST_SPEAKERS, Sizes, make_lists, split_speakers
 from evalkit.tables import Meaning, Table
 from evalkit.tables.meaning import UNSTATED
-from evalkit.tables.recordings import join_details, key_of, read_details
+from evalkit.tables.recordings import join_details, keys_of, read_details
 from evalkit.trials.units import FEWEST_UNITS
 
 _PARTITION_MINUTES = 20  # less background audio than this for a gender is too little for a model of its own
@@ -78,10 +78,11 @@ def init_protocol(
 
 
 def _with_genders(recordings: pl.DataFrame, details: Table) -> pl.DataFrame:
-    columns = [details.find("speaker") or key_of(details), details.require("gender")]
-    genders = replace(details, cells=details.cells.select(columns)).named(speaker=columns[0])
+    columns = ["speaker"] if "speaker" in details.columns else keys_of(details)
+    genders = replace(details, cells=details.cells.select(list(dict.fromkeys([*columns, details.require("gender")]))))
     found = join_details(genders, recordings["id"], recordings["speaker"], "the recordings").columns
-    if len(missing := recordings["speaker"].filter(found["speaker"].is_null()).unique().sort()):
+    rowless = found.get_column("speaker", default=found["gender"]).is_null()
+    if len(missing := recordings["speaker"].filter(rowless).unique().sort()):
         raise InputError(f"{details.path}: it has no row for {first_few(missing)}. Spell each as its files do.")
     return recordings.with_columns(gender=found["gender"])
 

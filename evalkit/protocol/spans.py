@@ -33,13 +33,16 @@ def read_spans(table: Table) -> Spans:
     if not {first, last} <= known and not {"start", "end"} & table.meaning.roles.keys():
         _refuse_other_times(table, sorted(known - {first, last}))
     faults: dict[int, str] = {}
+    has_commas = any(table.cells[name].str.contains(",").any() for name in known & {first, last, "duration"})
 
     def times(column: str) -> pl.Series:
         if column not in known:
             return pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
         values = table.parsed(column)
         usable = (values.is_finite() & (values >= 0)).fill_null(False)
-        cause = "is negative or no number. Give a time into the file, or leave it empty."
+        if has_commas:  # a point then marks thousands
+            usable &= ~table.cells[column].str.contains(r"^[1-9]\d{0,2}\.\d{3}$").fill_null(False)
+        cause = "is negative or no plain number. Give a time into the file, or leave it empty."
         faults.update(table.faults(column, table.is_given(column) & ~usable, cause))
         return values.set(~usable, None)
 

@@ -54,22 +54,23 @@ def read_details(path: Path, meaning: Meaning = UNSTATED) -> Table:
     return table.named(id="1", speaker="2")
 
 
-def key_of(details: Table) -> str:
-    """The column that says whose row each is."""
+def keys_of(details: Table) -> list[str]:
+    """The columns that could say whose row each is."""
     cells = details.cells.unique()
-    if "id" not in cells and "speaker" in cells and cells["speaker"].is_unique().all():
-        return "speaker"
-    return details.find("id") or details.columns[0]
+    if "id" in cells:
+        return ["id"]
+    return ["speaker"] if "speaker" in cells and cells["speaker"].is_unique().all() else details.columns
 
 
 def join_details(details: Table, ids: pl.Series, speakers: pl.Series, whose: str) -> Details:
     """What a table says of each of these recordings. A key of another name may hold their ids, or their speakers."""
-    key = key_of(details)
-    listed = details.cells[key].drop_nulls().unique(maintain_order=True)
-    ways = [True] if key == "speaker" else [False] if "speaker" in details.columns else [False, True]
-    found = {of_speakers: find_ids(speakers if of_speakers else ids, listed) for of_speakers in ways}
-    of_speakers = min(ways, key=lambda way: np.count_nonzero(found[way] == ABSENT))
-    places = found[of_speakers]
+    found = {}
+    for key in keys_of(details):
+        ways = [key == "speaker"] if "speaker" in details.columns else [False, True]
+        for of_speakers in ways:
+            found[key, of_speakers] = find_ids(speakers if of_speakers else ids, _distinct(details, key))
+    key, of_speakers = min(found, key=lambda way: np.count_nonzero(found[way] == ABSENT))
+    places = found[key, of_speakers]
     if (places == ABSENT).all():
         examples = [*ids.head(1), *speakers.drop_nulls().head(1)]
         choice = details.meaning.option("columns.speaker", '"NAME"')
@@ -78,8 +79,12 @@ def join_details(details: Table, ids: pl.Series, speakers: pl.Series, whose: str
             f"names none of {whose} or their speakers, such as {' or '.join(map(repr, examples))}. "
             f"Say which column does, with {choice} (or columns.id)."
         )
-    used = listed.gather(np.unique(places[places != ABSENT]))
+    used = _distinct(details, key).gather(np.unique(places[places != ABSENT]))
     details = by_key(details.filter(details.cells[key].is_in(used.implode())), [key])
     details = details.named(**{"speaker" if of_speakers else "id": key})
     rows = find_ids(speakers if of_speakers else ids, details.cells["speaker" if of_speakers else "id"])
     return Details(at_places(details.cells.drop("id", strict=False), rows), of_speakers)
+
+
+def _distinct(table: Table, column: str) -> pl.Series:
+    return table.cells[column].drop_nulls().unique(maintain_order=True)

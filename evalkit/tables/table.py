@@ -187,7 +187,8 @@ class Table:
 
     def genders(self, column: str) -> pl.Series:
         """'f', 'm', any other group in lower case, or null where unknown."""
-        return self.cells[column].str.to_lowercase().replace(GENDERS | _UNKNOWN_GENDERS)
+        words = self.cells[column].str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
+        return words.replace(GENDERS | _UNKNOWN_GENDERS)
 
     def _refuse_unclear_commas(self, column: str) -> None:
         cells = self.cells[column]

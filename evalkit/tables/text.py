@@ -67,8 +67,8 @@ def _read(
     blocks = _blocks(path, meaning)
     first = next(blocks)
     blocks = itertools.chain([first], blocks)
-    if first["text"].head(1).str.contains(_JSON_START).any():
-        return _filled(json_table(path, pl.concat(blocks).iter_rows())).meant(meaning)
+    if first.head(_HEAD_LINES).filter(~_IS_COMMENT)["text"].head(1).str.contains(_JSON_START).any():
+        return _filled(json_table(path, pl.concat(blocks).filter(~_IS_COMMENT).iter_rows())).meant(meaning)
     separator = "\t" if format_of(path) == WORKBOOK else meaning.separator or separator
     named = [name for name in meaning.roles.values() if not name.isdecimal()]
     layout = find_layout(
@@ -177,17 +177,38 @@ def _split(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _split_quoted(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    rows = _quoted_cells(block, layout)
+    if rows["unclosed"].any() and layout.separator != SPACES:
+        rows = _quoted_cells(_with_breaks_joined(block, rows["unclosed"], layout), layout)
+    _refuse(path, rows.filter("unclosed"), "a quote is not closed. Close it.")
+    inside = pl.element().str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
+    return rows.select("line", _CELLS.list.eval(inside.fill_null(pl.element())))
+
+
+def _quoted_cells(block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     separator = layout.separator
     cells = (_TEXT + separator).str.extract_all(cell_pattern(separator))
     # Between the right number of tabs, a lone quote is text, as in a transcript.
     literal = _TEXT.str.count_matches("\t") == len(layout.columns) - 1 if separator == "\t" else pl.lit(False)
     cells = pl.when(literal).then(_TEXT.str.split(separator)).otherwise(cells)
     cell = pl.element().str.strip_suffix(separator).str.strip_chars()
-    block = block.select("line", cells=cells.list.eval(cell), literal=literal)
-    unclosed = _CELLS.list.eval(pl.element().str.contains('^"([^"]|"")*$')).list.any() & ~pl.col("literal")
-    _refuse(path, block.filter(unclosed), "a quote is not closed. Close it, and keep each row on one line.")
-    inside = pl.element().str.extract('^"(.*)"$').str.replace_all('""', '"', literal=True)
-    return block.select("line", _CELLS.list.eval(inside.fill_null(pl.element())))
+    rows = block.select("line", cells=cells.list.eval(cell), literal=literal)
+    opened = _CELLS.list.eval(pl.element().str.contains('^"([^"]|"")*$')).list.any()
+    return rows.with_columns(unclosed=opened & ~pl.col("literal"))
+
+
+def _with_breaks_joined(block: pl.DataFrame, unclosed: pl.Series, layout: Layout) -> pl.DataFrame:
+    """A quoted cell may go on over the next lines, but not over one that could be a row."""
+    rows: list[tuple[int, str]] = []
+    is_open = False
+    for (line, text), opens in zip(block.iter_rows(), unclosed, strict=True):
+        if is_open and text.count(layout.separator) < len(layout.columns) - 1:
+            rows[-1] = rows[-1][0], f"{rows[-1][1]} {text}"
+            is_open = rows[-1][1].count('"') % 2 == 1
+        else:
+            rows.append((line, text))
+            is_open = opens
+    return pl.DataFrame(rows, block.schema, orient="row")
 
 
 def _without_comments(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:

@@ -125,7 +125,7 @@ class Guesser:
             return "label"
         endings = [name for name in self.table.columns if name.endswith("_label")]
         usual = self._find_label(self._called(LABEL_NAMES)) or self.table.find(*LABEL_NAMES)
-        return usual or self._find_label(endings) or self.table.find("sasv_label")
+        return usual or self._find_label(endings) or self.table.find("sasv_label", "cm_label")
 
     def _named_score(self, countermeasure: bool) -> str:
         """ASVspoof's tables have a column for each task, and dashes in those that a system leaves out."""

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from evalkit.tables import Meaning
-from evalkit.tables.recordings import join_details, key_of, read_details
+from evalkit.tables.recordings import join_details, keys_of, read_details
 from evalkit.tables.rows import filtered
 from evalkit.trials.table import Side, Trials
 
@@ -18,10 +18,10 @@ def with_details(trials: Trials, path: Path, meaning: Meaning) -> Trials:
     details = filtered(read_details(path, meaning), meaning)
     models, tests = trials.models, trials.tests
     ids, speakers = pl.concat([models.ids, tests.ids]), pl.concat([models.speakers, tests.speakers])
-    key = key_of(details)
-    names = details.cells.get_column("speaker", default=details.cells[key]).implode()
+    keys, has_speakers = keys_of(details), "speaker" in details.columns
+    names = pl.concat([details.cells[key] for key in (["speaker"] if has_speakers else keys)]).implode()
     named = speakers
-    for pattern in _SPEAKER_IN_ID if key == "speaker" or "speaker" not in details.columns else _SPEAKER_IN_ID[:1]:
+    for pattern in _SPEAKER_IN_ID[:1] if has_speakers and keys != ["speaker"] else _SPEAKER_IN_ID:
         beginnings = ids.str.extract(pattern)
         named = named.fill_null(beginnings.set(~beginnings.is_in(names).fill_null(False), None))
     columns, of_speakers = join_details(details, ids, named, "the trials' models and tests")

@@ -185,7 +185,6 @@ def test_a_strangers_reader_needs_one_method(tiny, monkeypatch):
         ("protocol.toml", "partition", 'cost = "nist"\npartition', "no cost called 'nist'"),
         ("trials.tsv", "bea2 target", "bea2 maybe", "trials.tsv, line 5: 'maybe'"),
         ("recordings.tsv", "ann2,", "ann1,", "line 3: 'ann1' in column id is the id of two recordings"),
-        ("recordings.tsv", "cy,m,test,,,", "cy,m,test,2,1,", "line 6: '1' in column end is not after the start"),
         ("recordings.tsv", "id,path", "id,place", "no 'path' column"),
     ],
 )

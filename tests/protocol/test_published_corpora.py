@@ -195,7 +195,7 @@ def test_tables_of_details(tmp_path, table):
 
 
 @pytest.mark.parametrize(
-    ("cells", "cause"), [("2,1,a", "not after the start"), ("soon,,a", "no number"), (",,gsm", "not a channel")]
+    ("cells", "cause"), [("2,1,a", "not after the start"), ("soon,,a", "no plain number"), (",,gsm", "not a channel")]
 )
 def test_a_bad_cell_stops_only_a_run_that_uses_its_row(tmp_path, cells, cause):
     tiny = Tiny(tmp_path).change("recordings.tsv", "ann1.wav,ann,f,test,,,", "ann1.wav,ann,f,test,,,a")

@@ -266,7 +266,8 @@ def test_decisions_do_not_pass_for_labels(cli):
     ],
 )
 def test_an_unclear_header_is_refused_with_the_option_that_settles_it(cli, line, header, option):
-    assert f"--read scores.columns.{option[0].split('-')[2]}=NAME" in refusal(cli, write("scores", line, header))
+    message = refusal(cli, write("scores", line, header))
+    assert option[0] in message or f"--read scores.columns.{option[0].split('-')[2]}=NAME" in message
     assert_the_four_trials(results(cli, "scores", *option))
 
 

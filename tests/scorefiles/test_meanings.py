@@ -177,7 +177,7 @@ GENDER_ROWS = [{"m": f"id{number}", "t": ["f", "m", "Other"][number // 2], "bit"
     [
         ("{m}\tSome Name\t{t}\tdev", "VoxCeleb1 ID\tVGGFace1 ID\tGender\tSet"),
         ("{m} ,n0 ,{t} ,dev ", "VoxCeleb2 ID ,VGGFace2 ID ,Gender ,Set "),
-        ("{m}\t{t}", "Corpus ID\tSex"),
+        ("{t}\t{m}", "Sex\tCorpus ID"),
         ("{m} {t}", ""),
     ],
 )

@@ -49,6 +49,9 @@ FORMS = {
     "title as wide as the list": "My trial list\n" + CLEAN.replace("\t", " "),
     "commented header": "# test model label\n1e5 007 tgt\nzoë NA imp\n../x [bold] imp\n",
     "other order, extra column": 'label,note,test,model\nTRUE,"a, ""b""",1e5,007\nFalse,,zoë,NA\nno,c,../x,[bold]\n',
+    "a line break in a cell": 'label,note,test,model\n1,"a,\n\n""b""",1e5,007\n0,,zoë,NA\n0,c,../x,[bold]\n',
+    "JSON lines": "# made today\n"
+    + "".join(f'{{"model": "{m}", "test": "{t}", "label": {int(b)}}}\n' for m, t, b in TRIALS),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "no header": BODY,
     "no header, mixed white space": "007 1e5\ttarget\nNA zoë\tnontarget\n[bold] ../x\tnontarget\n",
@@ -78,6 +81,7 @@ def test_gzipped(saved):
         (CLEAN + "x\ty\ttarget\textra\n", "line 5: it has 4 cell"),
         ("a b target\nc d target\ne target\n", "line 3: it has 2 cell"),
         (CLEAN.replace("\t", ",") + '"x,y,target\n', "line 5: a quote is not closed"),
+        ('model,test,label\na,"b,1\nc,d,0\ne,f",1\n', "line 2: a quote is not closed"),
         ("x\ty\ttarget\n" + CLEAN, "line 1: this looks like data"),
         ("model,test,Test\na,b,c\n", "two columns are called 'test'"),
         ("model,label\na,1\n", "no 'test' column"),
