@@ -5,8 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 from evalkit import kernels
-from evalkit.analysis import Results, check_request, evaluate
+from evalkit.analysis import Questions, Results, evaluate
+from evalkit.analysis.paired import point_names
+from evalkit.analysis.verdicts import NOTHING_TO_CHOOSE
 from evalkit.chain.store import Progress, silent
 from evalkit.components.registry import installed
 from evalkit.engine.cache import Cache
@@ -17,6 +21,7 @@ from evalkit.errors import InputError
 from evalkit.protocol import load_protocol
 from evalkit.system import SystemFile, SystemSource
 from evalkit.text import readable
+from evalkit.trials import NONTARGET, SECONDS
 
 
 def run(
@@ -36,6 +41,10 @@ def run(
     by: Sequence[str] = (),
     baseline: str | None = None,
     resamples: int = 1000,
+    at_fa: float | None = None,
+    threshold: float | None = None,
+    gate: bool = False,
+    choose: bool = False,
     cache: str | Path | None = None,
     jobs: int | None = None,
     scheduler: Any = None,
@@ -48,8 +57,18 @@ def run(
     Nothing but the cache is written unless `out` names a run folder.
     """
     plan = make_plan(protocol, systems, conditions, data, settings, sweep, seed, repeats, no_speech, allow_commands)
-    trials = [condition.trials for condition in plan.protocol.conditions.values()]
-    check_request(trials, metrics, by, baseline, [variant.name for variant in plan.variants], resamples)
+    questions = Questions(
+        metrics=metrics,
+        by=by,
+        baseline=baseline,
+        resamples=resamples,
+        seed=seed,
+        at_fa=at_fa,
+        threshold=threshold,
+        gate=gate,
+        choose=choose,
+    )
+    _require_answerable(questions, plan)
     if out is not None:
         from evalkit import report
 
@@ -57,19 +76,27 @@ def run(
     scored, reused = carry_out(
         plan, lambda runner: (runner.scored(), runner.store.reused), Cache(cache), jobs, scheduler, progress
     )
-    results = evaluate(
-        scored,
-        plan.protocol.cost,
-        metrics=metrics,
-        by=by,
-        baseline=baseline,
-        resamples=resamples,
-        seed=seed,
-        provenance=provenance(plan),
-    ).model_copy(update={"reused": reused})
+    results = evaluate(scored, plan.protocol.cost, provenance=provenance(plan), **vars(questions))
+    results = results.model_copy(update={"reused": reused})
     if out is not None:
         report.write_run(results, out)
     return results
+
+
+def _require_answerable(questions: Questions, plan: Plan) -> None:
+    """Refuse before the work what the evaluation would refuse after it."""
+    conditions = plan.protocol.conditions.values()
+    questions.require_known([name for each in plan.variants for name in (each.name, *point_names(dict(each.sweep)))])
+    lists = [condition.trials for condition in conditions]
+    if any(chain.features for chain, _, _ in plan.chains()):  # the seconds of speech are not known yet
+        lists = [each.with_column(SECONDS, np.zeros(len(each.models)), np.zeros(len(each.tests))) for each in lists]
+    questions.require_columns(lists)
+    for condition in conditions:
+        if condition.calibrate_on is None and len(condition.trials.judged):
+            questions.require_nontargets(condition.trials.count(NONTARGET), condition.name)
+    swept = any(variant.sweep for variant in plan.variants)
+    if questions.choose and not (swept and any(condition.calibrate_on for condition in conditions)):
+        raise InputError(NOTHING_TO_CHOOSE)
 
 
 def make_plan(

@@ -27,6 +27,9 @@ def evaluate_scores(
     baseline: str | None = None,
     resamples: int = 1000,
     seed: int = 0,
+    at_fa: float | None = None,
+    threshold: float | None = None,
+    gate: bool = False,
 ) -> Results:
     """Results for one system's scores, or for {name: scores} of several systems on the same trials.
 
@@ -43,5 +46,14 @@ def evaluate_scores(
         llrs = numbers if llr else None
         scored.append(Scored(system=name, condition="all", trials=trials, scores=numbers, llrs=llrs, notes=notes))
     return evaluate(
-        scored, Cost.of(cost), metrics=metrics, by=list(by), baseline=baseline, resamples=resamples, seed=seed
+        scored,
+        Cost.of(cost),
+        metrics=metrics,
+        by=list(by),
+        baseline=baseline,
+        resamples=resamples,
+        seed=seed,
+        at_fa=at_fa,
+        threshold=threshold,
+        gate=gate,
     )

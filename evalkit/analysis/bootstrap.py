@@ -83,6 +83,12 @@ class Bootstrap:
         """From a metric's value under each weighting but the first."""
         return Sample(values[: self.resamples], values[self.resamples :], self.count, self.fewest)
 
+    def units_among(self, rows: Array) -> int:
+        """How many are in these trials. Where one side has fewer, its count, since those decide the rest."""
+        first, second = self.first[rows], self.second[rows]
+        second = np.where(second == self.count, first, second)
+        return min(int(np.count_nonzero(np.bincount(side))) for side in (first, second))
+
     def _weigh(self, rows: Selection, cells: Array, count: int) -> Array:
         return _ranking.weigh_cells(self.first[rows], self.second[rows], self.draws, cells, count)
 

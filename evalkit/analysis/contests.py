@@ -14,6 +14,7 @@ from evalkit.analysis.scored import Scored
 from evalkit.components import Array, Roc
 from evalkit.cost import Cost
 from evalkit.trials import NONTARGET, SPOOF, TARGET, Trials
+from evalkit.trials.breakdowns import Term, groups, has_columns
 
 Selection = Array | slice
 ALL = slice(None)
@@ -71,7 +72,7 @@ def official_roc(scored: Scored, cost: Cost, llrs: bool = False) -> Roc:
 def left_out(trials: Trials, cost: Cost) -> Array:
     """(trials,) Those that the cost's evaluation does not count."""
     outside = _having(trials, cost.without)
-    if cost.without_nontargets and not trials.lacking(cost.equalise):
+    if cost.without_nontargets and _is_equalised(trials, cost):
         outside |= _having(trials, cost.without_nontargets) & (trials.classes == NONTARGET)
     return outside
 
@@ -99,11 +100,15 @@ def _having(trials: Trials, values: Mapping[str, str]) -> Array:
     return found
 
 
+def _is_equalised(trials: Trials, cost: Cost) -> bool:
+    return bool(cost.equalise) and has_columns(trials, list(map(Term, cost.equalise)))
+
+
 def _partitions(trials: Trials, cost: Cost) -> Array | None:
     """(trials,) A number for each combination of the columns that the cost equalises."""
-    if not cost.equalise or trials.lacking(cost.equalise):
+    if not _is_equalised(trials, cost):
         return None
     numbers = np.empty(len(trials), np.int32)
-    for number, (_, rows) in enumerate(trials.groups(cost.equalise)):
+    for number, (_, rows) in enumerate(groups(trials, [Term(name, ()) for name in cost.equalise])):
         numbers[rows] = number
     return numbers

@@ -31,7 +31,8 @@ class Sample:
     @property
     def degrees(self) -> float:
         """A variance that rests on a few outlying speakers is less sure: 2 n / (kurtosis - 1), by Satterthwaite."""
-        squares = (self.left_out - self.left_out.mean()) ** 2
+        left_out = self.left_out[~np.isnan(self.left_out)]
+        squares = (left_out - left_out.mean()) ** 2
         if not squares.var() > 0:
             return self.units - 1
         return float(np.clip(2 * len(squares) * squares.mean() ** 2 / squares.var(), FEWEST_DEGREES, self.units - 1))

@@ -13,6 +13,7 @@ from evalkit import notebook
 from evalkit.analysis.scored import Account, Place, Record, Scored
 from evalkit.cost import Cost
 from evalkit.errors import InputError
+from evalkit.text import show
 
 FORMAT = 1
 CONFIDENCE = 0.95
@@ -26,11 +27,14 @@ class MetricInfo(Record):
     label: str
     lower_is_better: bool = True
     percent: bool = False
-    decimals: int = 3
+    decimals: int | None = 3
+    """None for a setting, which is printed in full and is not ranked."""
     rule: str = ""
     needs_llrs: bool = False
     shown: bool = True
     """Whether tables show it. The others are in results.json and data frames only."""
+    at_threshold: bool = False
+    """Whether it belongs to the operating point, which has tables of its own."""
 
     @property
     def heading(self) -> str:
@@ -38,7 +42,20 @@ class MetricInfo(Record):
 
     def display(self, value: float, signed: bool = False) -> str:
         """The value as tables print it, with no unit."""
+        if self.decimals is None:
+            return show(value)
         return f"{value * (100 if self.percent else 1):{'+' if signed else ''}z.{self.decimals}f}"
+
+
+class OperatingPoint(Record):
+    threshold: float
+    """A score at or above it is accepted. With repeats, the mean of the seeds'."""
+    p_miss: float | None
+    p_fa: float | None
+    chosen_on: str | None = None
+    """The condition. None for a threshold that was given."""
+    of: str | None = None
+    """The baseline, where the threshold is its own."""
 
 
 class _Figures(Place):
@@ -58,6 +75,7 @@ class _Figures(Place):
     failed: list[str] = []
     """Those of them that raised an error."""
     intervals: dict[str, tuple[float, float]] = {}
+    operating_point: OperatingPoint | None = None
     resampled: str = ""
     """What the bootstrap drew, such as '40 speakers'."""
     of_speakers: bool = False
@@ -94,12 +112,36 @@ class Comparison(Place):
         return self.p_value < 1 - CONFIDENCE
 
 
+class Choice(Place):
+    """The sweep point at which a system is judged on a condition."""
+
+    chosen_on: str
+    metric: str
+
+
+class Gate(Record):
+    metrics: list[str]
+    tests: int
+    untested: list[str]
+    """Systems and conditions that could not be compared with the baseline."""
+    worse: list[Comparison]
+
+    @property
+    def passed(self) -> bool:
+        return self.tests > 0 and not self.untested and not self.worse
+
+
 class Results(Record):
     model_config = ConfigDict(populate_by_name=True)
 
     format: int = FORMAT
     rows: list[Row] = Field(validation_alias="results", serialization_alias="results")
     comparisons: list[Comparison] = []
+    group_comparisons: list[Comparison] = []
+    """Each group's error rates at the threshold, minus those of the other trials."""
+    choices: list[Choice] = []
+    gate: Gate | None = None
+    at_fa: float | None = None
     cost: Cost = Field(default_factory=Cost)
     metrics: list[MetricInfo] = []
     resamples: int = 0

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +15,9 @@ from evalkit.text import printable
 if TYPE_CHECKING:
     from evalkit.analysis import Results
 
+WORSE = 3
+"""The exit status of a failed gate."""
+
 Metrics = Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")]
 TableStyle = Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")]
 Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")]
@@ -27,8 +29,18 @@ class Request:
     """What to measure, and how to show it."""
 
     metric: Metrics = None
-    by: Annotated[Names, typer.Option(metavar="COLUMN", help="Break the results down by this column.")] = None
-    baseline: Annotated[str | None, typer.Option(metavar="SYSTEM", help="Compare with it, not the first.")] = None
+    by: Annotated[
+        Names, typer.Option(metavar="COLUMN", help="Break down by it. A,B gives each; repeating crosses; A:5:10 bins.")
+    ] = None
+    baseline: Annotated[
+        str | None, typer.Option(metavar="SYSTEM", help="Or a sweep point, KEY=VALUE; else the first.")
+    ] = None
+    at_fa: Annotated[
+        float | None, typer.Option(metavar="RATE", help="Give the threshold for this false-alarm rate.")
+    ] = None
+    threshold: Annotated[float | None, typer.Option(metavar="X", help="Give the error rates at this score.")] = None
+    fail_if_worse: Annotated[bool, typer.Option("--fail-if-worse", help="Exit 3 on a significant regression.")] = False
+    choose: Annotated[bool, typer.Option("--choose", help="Judge only the sweep point that is best on dev.")] = False
     resamples: Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")] = 1000
     seed: Seed = 0
     table: TableStyle = "rich"
@@ -41,7 +53,17 @@ class Request:
         """For `evaluate`. A wrong option is refused here, so ask for them before any work is done."""
         from evalkit import analysis, report
 
-        analysis.check_request([], self.metric or (), resamples=self.resamples)
+        questions = analysis.Questions(
+            metrics=self.metric or (),
+            by=self.by or (),
+            baseline=self.baseline,
+            resamples=self.resamples,
+            seed=self.seed,
+            at_fa=self.at_fa,
+            threshold=self.threshold,
+            gate=self.fail_if_worse,
+            choose=self.choose,
+        )
         report.check_style(self.table)
         if self.out:
             report.check_out(self.out)
@@ -51,11 +73,11 @@ class Request:
                 raise InputError("--plots needs a folder to write to. Add --out DIR.")
         elif self.at:
             raise InputError("--at chooses the curves of plots. Add --plots png.")
-        choices: dict[str, Sequence[str]] = {"metrics": self.metric or (), "by": self.by or ()}
-        return {**choices, "baseline": self.baseline, "resamples": self.resamples, "seed": self.seed}
+        return dict(vars(questions))
 
     def show(self, results: "Results") -> None:
         from evalkit import report
+        from evalkit.report.decisions import gate_sentence
         from evalkit.runs.staging import one_writer
 
         if results.reused:
@@ -76,3 +98,8 @@ class Request:
         for row in results.rows:
             for name in (metric.name for metric in results.shown if metric.name in row.failed):
                 raise PluginError(f"{row.system}: {row.undefined[name]}")
+        if results.gate is not None and not results.gate.passed:
+            if not results.gate.worse:
+                raise InputError(gate_sentence(results))
+            print(printable(gate_sentence(results)), file=sys.stderr)
+            raise typer.Exit(WORSE)

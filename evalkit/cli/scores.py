@@ -89,7 +89,9 @@ def compare(
     from evalkit.runs.comparing import gather
 
     options, chosen_cost = _options(request, *sources, inputs.key), None if cost is None else Cost.of(cost)
-    scored, in_force = gather(sources, inputs.key, chosen_cost, condition or (), inputs.meanings(llr, lr_scale))
+    needs_dev = request.at_fa is not None or request.choose
+    meanings = inputs.meanings(llr, lr_scale)
+    scored, in_force = gather(sources, inputs.key, chosen_cost, condition or (), meanings, needs_dev)
     request.show(evaluate(scored, in_force, **options))
 
 

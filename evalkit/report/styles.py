@@ -51,6 +51,7 @@ def narrow(results: Results, metrics: Sequence[str] = (), intervals: bool = True
         changes["metrics"] = [known[name].model_copy(update={"shown": name in metrics}) for name in order]
     if not intervals:
         changes |= {"rows": [row.model_copy(update={"intervals": {}}) for row in results.rows], "comparisons": []}
+        changes["group_comparisons"] = []
     return results.model_copy(update=changes)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
 from evalkit.errors import first_few
+from evalkit.report import decisions
 from evalkit.report.details import decided, weight_tables
 from evalkit.report.table import Cell, Column, Line, ResultTable, Summary
 from evalkit.report.wording import MARK, SELF_CALIBRATED, cross_validated, grouped, self_calibrated, system_label
@@ -19,22 +20,35 @@ _FOLD_MOST_GROUPS = 4
 
 def summarize(results: Results) -> Summary:
     whole = [row for row in results.rows if not row.group]
-    layout = _Layout(results)
+    usual, at_threshold = (_Layout(results, flag) for flag in (False, True))
     tables: list[ResultTable] = []
     for by, rows in grouped(results.rows, lambda row: tuple(row.group)).items():
-        table = layout.figures(rows, f"By {' and '.join(by)}" if by else "")
+        table = usual.figures(rows, f"By {' and '.join(by)}" if by else "")
         tables.append(table if tables else replace(table, caption=f"{results.caption} {table.caption}".strip()))
+        if any(row.operating_point for row in rows):
+            table = at_threshold.figures(rows, f"At the threshold{_by(by)}")
+            caption = f"{decisions.threshold_caption(results, rows)} {table.caption}".strip()
+            tables.append(replace(table, caption=caption))
+    for by, pairs in grouped(results.group_comparisons, lambda pair: tuple(pair.group)).items():
+        tables.append(replace(at_threshold.differences(pairs, ""), title=f"Each group minus the other trials{_by(by)}"))
     for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
-        tables.append(layout.differences(pairs, f", by {' and '.join(by)}" if by else ""))
+        both = usual.differences(pairs, _by(by)), at_threshold.differences(pairs, f" at the threshold{_by(by)}")
+        tables += [replace(table, minor=bool(by)) for table in both]
     tables = [table for table in tables if table.lines] + weight_tables(whole)
-    return Summary(tables, decided(whole), list(results.notes))
+    verdict = [decisions.gate_sentence(results)] if results.gate else []
+    return Summary(tables, decisions.choices(results) + decided(whole), [*results.notes, *verdict])
+
+
+def _by(columns: Sequence[str]) -> str:
+    return f", by {' and '.join(columns)}" if columns else ""
 
 
 class _Layout:
     """Decides once where systems, conditions and sweep points go, so that all tables agree."""
 
-    def __init__(self, results: Results) -> None:
-        self.metrics = results.shown
+    def __init__(self, results: Results, at_threshold: bool) -> None:
+        self.metrics = [metric for metric in results.shown if metric.at_threshold == at_threshold]
+        self.at_threshold = at_threshold
         self.swept = list(dict.fromkeys(key for row in results.rows for key in row.sweep))
         self.systems = list(dict.fromkeys(row.system for row in results.rows))
         self.conditions = list(dict.fromkeys(row.condition for row in results.rows))
@@ -56,7 +70,8 @@ class _Layout:
             sentences.append(f"Mean ± standard deviation over {' or '.join(map(str, seeds))} seeds.")
         if any(self_calibrated(row) for row in rows):
             sentences.append(f"{MARK} {SELF_CALIBRATED}")
-        if folded := dict.fromkeys(row.condition for row in rows if cross_validated(row)):
+        folded = dict.fromkeys(row.condition for row in rows if cross_validated(row))
+        if folded and not self.at_threshold:
             sentences.append(f"Calibrated by cross-validation over speakers: {first_few(folded)}.")
         sentences += [f"({number}) Undefined: {why.rstrip('.')}." for number, why in enumerate(reasons, 1)]
         counts = grouped(rows, self._section)
@@ -70,7 +85,7 @@ class _Layout:
         return replace(table, caption=" ".join(sentences))
 
     def differences(self, pairs: Sequence[Comparison], by: str) -> ResultTable:
-        cells = [
+        cells: list[tuple[Comparison, MetricInfo, Cell]] = [
             (pair, metric, _difference(pair, metric))
             for pair in pairs
             for metric in self.metrics
@@ -87,7 +102,7 @@ class _Layout:
         compared = dict.fromkeys(metric for _, metric, _ in cells)
         higher = [metric.label for metric in compared if not metric.lower_is_better]
         direction = "Negative is better" + (f", except for {', '.join(higher)}." if higher else ".")
-        families = " or ".join(map(str, sorted({pair.family for pair in pairs})))
+        families = " or ".join(map(str, sorted({pair.family for pair, _, _ in cells})))
         correction = "" if families == "1" else f", {pairs[0].correction}-corrected for {families} comparisons"
         caption = f"{direction} Paired {CONFIDENCE:.0%} intervals and p-values{correction}. * p < {1 - CONFIDENCE:.2g}."
         return replace(table, caption=caption)
@@ -148,7 +163,7 @@ def _fold(conditions: Sequence[str]) -> dict[str, tuple[str, str]]:
 def _best(rivals: Sequence[Row], metric: MetricInfo) -> str:
     """The best value as printed, or nothing where no value is worse."""
     values = [value for row in rivals if (value := row.metrics.get(metric.name)) is not None]
-    if len({metric.display(value) for value in values}) < 2:
+    if metric.decimals is None or len({metric.display(value) for value in values}) < 2:
         return ""
     return metric.display(min(values) if metric.lower_is_better else max(values))
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalkit.analysis import Results, Scored
+from evalkit.analysis.thresholds import calibration_sources
 from evalkit.cost import Cost
 from evalkit.errors import InputError, first_few, suggest
 from evalkit.runs.folder import read_run
@@ -16,11 +17,17 @@ from evalkit.trials.reading import Meanings, ScoreFile, load_key, load_scores
 
 
 def gather(
-    paths: Sequence[Path], key: Path | None, cost: Cost | None, conditions: Sequence[str], meanings: Meanings
+    paths: Sequence[Path],
+    key: Path | None,
+    cost: Cost | None,
+    conditions: Sequence[str],
+    meanings: Meanings,
+    with_dev: bool = False,
 ) -> tuple[list[Scored], Cost]:
     """The scores of run folders and of score files, in the given order, and the cost to judge them by.
 
     A score file takes its labels from `key`, or from the runs' condition whose trials it has, or from itself.
+    `with_dev` also keeps the conditions on which the chosen ones are calibrated.
     """
     names = dict(zip(paths, short_names(paths), strict=True))
     runs = {path: read_run(path) for path in paths if path.is_dir() or path.name == "results.json"}
@@ -41,6 +48,10 @@ def gather(
     _refuse_unlike(found)
 
     owners = Counter(system for scored in found.values() for system in {one.system for one in scored})
+    if with_dev:
+        for path, run in runs.items():
+            sources = set(calibration_sources(found[path]).values()) - {one.condition for one in found[path]}
+            found[path] = [one for one in run.scored if one.condition in sources] + found[path]
     return [
         one.changed(system=f"{names[path]}/{one.system}") if owners[one.system] > 1 and path in runs else one
         for path, scored in found.items()

@@ -1,6 +1,5 @@
 """What can be wrong with a table of trials, however it came in. Each check gives its message, or nothing."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError, and_more
-from evalkit.tables import column_name
 from evalkit.tables.ids import ABSENT, places_of
 from evalkit.trials.joining import find_trials
 from evalkit.trials.table import NONTARGET, TARGET, UNLABELLED, Trials
@@ -69,17 +67,6 @@ def of_outside_scores(trials: Trials) -> list[str]:
         remedy = "If a recording is compared with itself, the figures are too good: remove those."
         notes += fault(trials, np.flatnonzero(selves & trials.labels), "are targets with one id on both sides", remedy)
     return notes + repeats(trials, "Each line counts as a trial of its own.")
-
-
-def sides_taken(trials: Trials, by: Sequence[str]) -> list[str]:
-    """For a column that both sides have, and on which they differ."""
-    notes = []
-    for name in (name for name in by if column_name(name) not in trials.columns):
-        of_models, of_tests = (trials.column(f"{side}.{name}") for side in trials.sides)
-        if of_models is not None and of_tests is not None and not of_models.equals(of_tests):
-            taken, other = ("model", "test") if column_name(name) in trials.of_models else ("test", "model")
-            notes.append(f"Groups are by the {taken}'s {name}. For the {other}'s, give --by {other}.{name}.")
-    return notes
 
 
 def left_out(trials: Trials) -> list[str]:

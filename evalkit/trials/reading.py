@@ -67,8 +67,12 @@ def load_scores(path: Path, meanings: Meanings, key: Trials | None = None) -> Sc
     table = filtered(read_columns(path, meaning, True, bool(key and key.countermeasure)), meaning)
     if "score" not in table.columns:
         raise InputError(f"{path}: it holds trials but no scores. If it is the key, give it with --key.")
-    scores = _natural_logs(table, _scores(table), meanings.scale)
-    return ScoreFile(_trials(table), scores, meaning, _column_taken(table))
+    written = _scores(table)
+    scores = _natural_logs(table, written, meanings.scale)
+    notes = _column_taken(table)
+    if scores is not written:
+        notes += (f"The ratios of {readable(path)} are taken to natural logarithms, and thresholds are on that scale.",)
+    return ScoreFile(_trials(table), scores, meaning, notes)
 
 
 def load_pair(targets: Path, nontargets: Path, meanings: Meanings) -> ScoreFile:

@@ -1,6 +1,5 @@
 """Trials as index arrays, with all that is known of their models and tests."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,8 +9,6 @@ import polars as pl
 import xxhash
 from numpy.typing import NDArray
 
-from evalkit import limits
-from evalkit.errors import InputError, suggest
 from evalkit.tables import column_name
 
 NONTARGET, TARGET, SPOOF, UNLABELLED = range(4)
@@ -187,28 +184,6 @@ class Trials:
             if self.has_ids:
                 known[role] = side.ids, side.index
         return known | {name: (values, None) for name, values in self.columns.to_dict().items()}
-
-    def lacking(self, by: Sequence[str]) -> list[str]:
-        return [name for name in by if not {name, column_name(name)} & set(self.names())]
-
-    def groups(self, by: Sequence[str]) -> list[tuple[dict[str, str], NDArray[np.uint32]]]:
-        """Each combination of these columns' values, with its trials. A missing value counts as ''."""
-        columns = {}
-        for number, name in enumerate(by):
-            if (values := self.column(name)) is None or values.dtype.is_nested():
-                known = [each for each in self.names() if not each.endswith("paths")]
-                raise InputError(f"the trials have no column '{name}' to break results down by. {suggest(name, known)}")
-            columns[str(number)] = values.cast(pl.String).fill_null("")
-        if not columns:
-            return []
-        found = pl.DataFrame(columns).with_row_index().group_by(*columns).agg("index").sort(*columns)
-        if len(found) > limits.BREAKDOWN_GROUPS:
-            raise InputError(
-                f"a breakdown by {' and '.join(by)} has {len(found):,} groups, and the limit is "
-                f"{limits.BREAKDOWN_GROUPS:,}. Choose a column with fewer values."
-            )
-        names = found.drop("index").rows()
-        return [(dict(zip(by, names[i], strict=True)), rows.to_numpy()) for i, rows in enumerate(found["index"])]
 
 
 def _rows(columns: pl.DataFrame, rows: NDArray[Any]) -> pl.DataFrame:

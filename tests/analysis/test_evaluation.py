@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evalkit.analysis import Results, check_request, evaluate, evaluate_scores, measuring
+from evalkit.analysis import Results, evaluate, evaluate_scores, measuring
 from evalkit.components import Metric
 from evalkit.components.registry import Registry, installed
 from evalkit.cost import PRESETS, Cost
@@ -60,13 +60,13 @@ def test_by_looks_in_the_test_and_model_columns(scored):
         ({"metrics": ["err"]}, "Did you mean 'eer'"),
         ({"metrics": ["miss_at_fa:rate=5"]}, "less than 1"),
         ({"by": ["speakr"]}, "Did you mean 'speaker'"),
-        ({"baseline": "gmm", "system_names": ["gmm-u"]}, "Did you mean 'gmm-u'"),
+        ({"baseline": "score"}, "Did you mean 'scores'"),
         ({"resamples": 10**9}, "100 to 10,000"),
     ],
 )
-def test_a_wrong_request_is_refused_without_scores(scored, asked, message):
+def test_a_wrong_request_is_refused(scored, asked, message):
     with pytest.raises(InputError, match=message):
-        check_request([scored.trials], **asked)
+        evaluate([scored], Cost(), **asked)
 
 
 @pytest.mark.parametrize(
