@@ -24,6 +24,7 @@ for _module in (
     "corpora",
     "check",
     "saved",
+    "case",
     "scaffold",
 ):  # the order of --help
     import_module(f"evalkit.cli.{_module}")

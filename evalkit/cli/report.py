@@ -20,7 +20,8 @@ def report(
     intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True,
     plots: Plots = None,
     kind: Annotated[
-        Names, typer.Option(metavar="NAME", help="Only this plot: det, sweep, histogram, tippett or bayes-error.")
+        Names,
+        typer.Option(metavar="NAME", help="Only this plot: det, sweep, histogram, tippett, ece, pav or bayes-error."),
     ] = None,
     at: At = None,
     nist: Annotated[

@@ -1,5 +1,6 @@
 """Renders results: tables, plots, report.html and submissions."""
 
+from evalkit.report.case import case_text, write_case
 from evalkit.report.nist import export_nist
 from evalkit.report.page import results_html, write_run
 from evalkit.report.plots import check_plots, save_plots
@@ -7,6 +8,7 @@ from evalkit.report.styles import check_style, narrow, print_results
 from evalkit.runs.folder import check_out, read_run
 
 __all__ = [
+    "case_text",
     "check_out",
     "check_plots",
     "check_style",
@@ -16,5 +18,6 @@ __all__ = [
     "read_run",
     "results_html",
     "save_plots",
+    "write_case",
     "write_run",
 ]

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evalkit.analysis.contests import official_roc
 from evalkit.analysis.results import CONFIDENCE, MetricInfo, Results, Row
 from evalkit.analysis.scored import Scored
-from evalkit.components import Array, Roc
+from evalkit.components import Array
 from evalkit.cost import Cost
 from evalkit.errors import InputError, suggest
-from evalkit.report import curves
-from evalkit.report.drawing import COLORS, DASHES, GREY, Axis, Chart, Panel, Style, Trace
+from evalkit.report import curves, ratios
+from evalkit.report.drawing import COLORS, DASHES, GREY, GUIDE, Axis, Chart, Panel, Style, Trace
+from evalkit.report.ratios import Ratios
 from evalkit.report.wording import MARK, grouped, system_label
 from evalkit.text import settings, show
 
@@ -20,11 +22,13 @@ PLOT_KINDS = {
     "det": "Detection error trade-off",
     "histogram": "Score distributions",
     "tippett": "Tippett plots",
+    "ece": "Empirical cross-entropy",
+    "pav": "Calibration, against the best monotonic one (PAV)",
     "bayes-error": "Normalised Bayes error",
 }
 _DEFAULT_POINTS = 3
 _DET_PERCENTS = (0.001, 0.01, 0.1, 1, 2, 5, 10, 20, 40, 60, 80, 95, 99.9)
-_GUIDE = Style(shape="guide")
+_WORDS = Style("none")
 
 Drawn = tuple[list[Panel], dict[str, Style]]
 
@@ -52,7 +56,7 @@ def make_charts(results: Results, kinds: Sequence[str] = (), at: Sequence[str] =
                 panels, legend = _CURVES[kind](series, results.cost) if series else ([], {})
             if panels:
                 marked = kind != "histogram" and any(MARK in label for label in legend)
-                legend |= {f"{MARK} fitted on these trials": Style("none")} if marked else {}
+                legend |= {f"{MARK} fitted on these trials": _WORDS} if marked else {}
                 yield Chart(kind, condition, panels, legend)
 
 
@@ -103,15 +107,14 @@ def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
     lines, marks, equal = [], [], []
     legend = {one.label: one.style for one in series} | {"least cost": Style(shape="circle")}
     for _, style, scored in series:
-        roc = Roc.of(scored.scores, scored.trials.labels)
+        roc = official_roc(scored, cost)
         x, y = map(curves.probit, curves.det(roc))
         lines.append(Trace(x, y, style))
         equal.append(x[np.argmin(np.abs(x - y))])
         marks.append((*curves.cheapest(roc, cost), style._replace(shape="circle")))
         if scored.llrs is not None:
-            thresholds = np.array([at.threshold for at in cost.points])
-            p_fa, p_hit = curves.accepted(scored.llrs, scored.trials.labels, thresholds)
-            marks.insert(0, (p_fa, 1 - p_hit, style._replace(shape="square")))
+            decided = curves.at_bayes_thresholds(official_roc(scored, cost, llrs=True), cost)
+            marks.insert(0, (*decided, style._replace(shape="square")))
             legend["Bayes threshold"] = Style(shape="square")
 
     # The axes run from 0.1% to 60%, and further where an operating point or an equal error rate needs it.
@@ -125,7 +128,7 @@ def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
     labels = {ticks[n]: f"{_DET_PERCENTS[n]:g}" for n in range(first, last + 1) if _DET_PERCENTS[n] not in crowded}
     points = [Trace(curves.probit(x).clip(low, high), curves.probit(y).clip(low, high), style) for x, y, style in marks]
     axes = Axis("False-alarm rate (%)", low, high, labels), Axis("Miss rate (%)", low, high, labels)
-    return [Panel("", *axes, [Trace([low, high], [low, high], _GUIDE), *lines, *points])], legend
+    return [Panel("", *axes, [Trace([low, high], [low, high], GUIDE), *lines, *points])], legend
 
 
 def _histogram(series: Sequence[_Series], cost: Cost) -> Drawn:
@@ -146,29 +149,26 @@ def _llrs(one: _Series) -> tuple[Array, Array]:
     return np.asarray(one.scored.llrs), one.scored.trials.labels
 
 
-def _tippett(series: Sequence[_Series], cost: Cost) -> Drawn:
-    ends = np.array([curves.span(*_llrs(one)) for one in series])
-    thresholds = np.linspace(ends.min(), ends.max(), 400)
-    decades = thresholds / np.log(10)
-    traces = [Trace([0, 0], [0, 100], _GUIDE)]
-    for one in series:
-        nontargets, targets = curves.accepted(*_llrs(one), thresholds)
-        traces += [Trace(decades, 100 * nontargets, one.style), Trace(decades, 100 * targets, one.style)]
-    x = Axis.linear("log10 likelihood ratio", decades[0], decades[-1])
-    legend = {one.label: one.style for one in series} | {"left: non-targets; right: targets": Style("none")}
-    return [Panel("", x, Axis.linear("Trials at or above (%)", -1, 101), traces)], legend
+def _of_ratios(draw: Callable[[Sequence[Ratios]], Panel], key: dict[str, Style]) -> Callable[..., Drawn]:
+    """A chart of one panel. `key` is what its legend says besides the systems' names."""
+
+    def chart(series: Sequence[_Series], cost: Cost) -> Drawn:
+        panel = draw([Ratios(*_llrs(one), one.style) for one in series])
+        return [panel], {one.label: one.style for one in series} | key
+
+    return chart
 
 
 def _bayes_error(series: Sequence[_Series], cost: Cost) -> Drawn:
     operating = [-at.threshold for at in cost.points]
     log_odds = np.linspace(min(-7, min(operating) - 1), max(7, max(operating) + 1), 281)
     traces = [Trace([at, at], [0, 2], Style(GREY, DASHES[1], "guide")) for at in operating]
-    traces.append(Trace(log_odds[[0, -1]], [1, 1], _GUIDE))
+    traces.append(Trace(log_odds[[0, -1]], [1, 1], GUIDE))
     for one in series:
         actual, least = curves.bayes_error(*_llrs(one), log_odds)
         traces += [Trace(log_odds, least, one.style._replace(shape="guide")), Trace(log_odds, actual, one.style)]
     legend = {one.label: one.style for one in series}
-    legend |= {"thin: at the best threshold": _GUIDE, "the cost's prior": traces[0].style}
+    legend |= {"thin: at the best threshold": GUIDE, "the cost's prior": traces[0].style}
     x = Axis.linear("Prior log odds", log_odds[0], log_odds[-1])
     return [Panel("", x, Axis.linear("Normalised Bayes error", 0, 1.25), traces)], legend
 
@@ -176,7 +176,9 @@ def _bayes_error(series: Sequence[_Series], cost: Cost) -> Drawn:
 _CURVES: dict[str, Callable[[Sequence[_Series], Cost], Drawn]] = {
     "det": _det,
     "histogram": _histogram,
-    "tippett": _tippett,
+    "tippett": _of_ratios(ratios.tippett, {"rising: targets at or below; falling: non-targets at or above": _WORDS}),
+    "ece": _of_ratios(ratios.cross_entropy, {"thin: after PAV": GUIDE, "every LR at 1": ratios.NEUTRAL}),
+    "pav": _of_ratios(ratios.pav, {"perfect calibration": GUIDE}),
     "bayes-error": _bayes_error,
 }
 
@@ -214,7 +216,7 @@ def _sweep(rows: Sequence[Row], metrics: Sequence[MetricInfo], systems: list[str
     if any(row.intervals for row in rows):
         legend[f"{CONFIDENCE:.0%} interval"] = Style(shape="area")
     if any(row.spread for row in rows):
-        legend["bars: ± standard deviation over seeds"] = Style("none")
+        legend["bars: ± standard deviation over seeds"] = _WORDS
     return panels, legend
 
 

@@ -1,6 +1,6 @@
 """The numbers behind the plots. Each curve has a few hundred points, however many trials there are."""
 
-from functools import cache
+from functools import cache, partial
 from statistics import NormalDist
 
 import numpy as np
@@ -9,6 +9,7 @@ from evalkit.components import Array, Roc
 from evalkit.cost import Cost
 
 HISTOGRAM_BINS = 50
+LLR_BIN, LLR_REACH = 0.05, 30  # losses are straight beyond that, and within 0.0001 bit of it in a bin
 
 
 @cache
@@ -44,6 +45,59 @@ def accepted(llrs: Array, labels: Array, thresholds: Array) -> tuple[Array, Arra
         1 - np.searchsorted(own, thresholds) / len(own) for own in (np.sort(llrs[~labels]), np.sort(llrs[labels]))
     )
     return nontargets, targets
+
+
+def at_bayes_thresholds(roc: Roc, cost: Cost) -> tuple[Array, Array]:
+    """(Pfa, Pmiss) for each of the cost's priors, from the ROC of LLRs."""
+    p_fa = [roc.nontarget_mean(partial(np.less_equal, at.threshold)) for at in cost.points]
+    p_miss = [roc.target_mean(partial(np.greater, at.threshold)) for at in cost.points]
+    return np.array(p_fa), np.array(p_miss)
+
+
+def tippett(llrs: Array, labels: Array, places: Array) -> tuple[Array, Array]:
+    """The share of non-target trials at or above each place, and of target trials at or below it."""
+    nontargets, targets = np.sort(llrs[~labels]), np.sort(llrs[labels])
+    above = 1 - np.searchsorted(nontargets, places) / len(nontargets)
+    return above, np.searchsorted(targets, places, side="right") / len(targets)
+
+
+def pav(llrs: Array, labels: Array) -> tuple[Array, Array, Array]:
+    """The pools of adjacent violators, rising: each one's lowest LLR, and its shares of non-targets and of targets.
+
+    They are the segments of the ROC's convex hull, and the best monotonic calibration gives each its ratio of shares.
+    """
+    roc = Roc.of(llrs, labels)
+    p_miss, p_fa = roc.hull
+    corners = np.searchsorted(roc.p_miss - roc.p_fa, p_miss - p_fa)
+    nontargets, targets = np.abs(np.diff(p_fa)), np.diff(p_miss)
+    has_trials = nontargets + targets > 0
+    return roc.thresholds[corners[:-1]][has_trials], nontargets[has_trials], targets[has_trials]
+
+
+def cross_entropy(llrs: Array, labels: Array, log_odds: Array) -> tuple[Array, Array, Array]:
+    """The empirical cross-entropy in bits at each prior: of the LLRs, after PAV, and with every LR at 1."""
+    prior = 1 / (1 + np.exp(-log_odds))
+
+    def entropy(nontargets: tuple[Array, Array], targets: tuple[Array, Array]) -> Array:
+        """Each class is some LLRs, and the share of it that has each."""
+        false = np.logaddexp(0, log_odds[:, None] + nontargets[0]) @ nontargets[1]
+        missed = np.logaddexp(0, -log_odds[:, None] - targets[0]) @ targets[1]
+        return (prior * missed + (1 - prior) * false) / np.log(2)
+
+    _, nontargets, targets = pav(llrs, labels)
+    mixed = (nontargets > 0) & (targets > 0)  # a pool of one class costs nothing
+    best = np.log(targets[mixed] / nontargets[mixed])
+    neutral = np.zeros(1), np.ones(1)
+    actual = entropy(_binned(llrs[~labels]), _binned(llrs[labels]))
+    return actual, entropy((best, nontargets[mixed]), (best, targets[mixed])), entropy(neutral, neutral)
+
+
+def _binned(llrs: Array) -> tuple[Array, Array]:
+    """The mean of each narrow bin, and its share."""
+    bins = ((llrs.clip(-LLR_REACH, LLR_REACH) + LLR_REACH) / LLR_BIN).astype(np.intp)
+    shares = np.bincount(bins) / len(llrs)
+    sums = np.bincount(bins, llrs / len(llrs))
+    return sums[shares > 0] / shares[shares > 0], shares[shares > 0]
 
 
 def bayes_error(llrs: Array, labels: Array, log_odds: Array) -> tuple[Array, Array]:

@@ -22,6 +22,9 @@ class Style(NamedTuple):
     shape: Literal["line", "guide", "area", "dot", "circle", "square"] = "line"
 
 
+GUIDE = Style(shape="guide")
+
+
 class Trace(NamedTuple):
     x: Array | Sequence[float]
     y: Array | Sequence[float]

@@ -30,7 +30,7 @@ _SIDE = 280
 
 def results_html(results: Results) -> str:
     """The tables and notes, with their own styles, to embed in a notebook or page."""
-    return _templates().get_template("tables.html.jinja").render(summary=summarize(results))
+    return templates().get_template("tables.html.jinja").render(summary=summarize(results))
 
 
 def page(results: Results) -> str:
@@ -38,7 +38,7 @@ def page(results: Results) -> str:
     rows = [row for row in results.rows if not row.group]
     counts = dict.fromkeys((row.condition, row.targets, row.nontargets, row.resampled, row.trials) for row in rows)
     return (
-        _templates()
+        templates()
         .get_template("page.html.jinja")
         .render(
             systems=list(dict.fromkeys(row.system for row in rows)),
@@ -78,7 +78,7 @@ def _points(trace: Trace, panel: Panel) -> list[list[float]]:
 
 
 @cache
-def _templates() -> "Environment":
+def templates() -> "Environment":
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(

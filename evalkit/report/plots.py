@@ -32,7 +32,7 @@ _SETTINGS: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 _MARKERS = {"dot": ("o", 3.5), "circle": ("o", 4.5), "square": ("s", 7)}
-_NEEDS = {"sweep": "a run with --sweep", "tippett": "calibrated LLRs", "bayes-error": "calibrated LLRs"}
+_NEEDS = {"sweep": "a run with --sweep", **dict.fromkeys(("tippett", "ece", "pav", "bayes-error"), "calibrated LLRs")}
 log = logging.getLogger(__name__)
 
 

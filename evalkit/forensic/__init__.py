@@ -1,0 +1,1 @@
+"""A forensic case: a validation under the case's conditions, and then its likelihood ratio."""
