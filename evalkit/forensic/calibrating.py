@@ -57,10 +57,11 @@ class LeaveTwoOut:
 
     def llrs(self) -> Array:
         """(trials,)"""
+        folds = self._folds  # first, since it refuses a list on which some fit would lack a class
         if self._regression is None:
-            return self._folds.llrs(self.fuser, self.trials, self.parts, EVEN_ODDS, self.condition)
+            return folds.llrs(self.fuser, self.trials, self.parts, EVEN_ODDS, self.condition)
         regression, vector, singles = self._regression, self._vector, self._vectors_without_one
-        first, second = self._folds.of_models, self._folds.of_tests
+        first, second = folds.of_models, folds.of_tests
         codes = np.minimum(first, second) * MOST_GROUPS + np.maximum(first, second)
         order = np.argsort(codes, kind="stable")
         by_pair = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)

@@ -42,7 +42,8 @@ def case_text(case: Case) -> str:
 
 def case_page(case: Case) -> str:
     """One file that needs no other, and no script."""
-    origin = [(key, show(case.provenance[key])) for key in ("protocol file", "plugins", "kernels")]
+    origin = [(key, show(case.provenance[key])) for key in ("protocol file", "kernels")]
+    origin.append(("plugins", ", ".join(case.provenance["plugins"])))
     checks = {
         role: grouped((check for check in case.checks if check.role == role), lambda check: check.measure)
         for role in case.setup.degradations

@@ -20,6 +20,8 @@ def headline(case: Case) -> str:
     if case.log10_lr is None or case.interval is None:
         return NO_RATIO
     low, high = map(signed, case.interval)
+    if low == high and case.unbounded_log10_lr != case.log10_lr:
+        return f"log10 LR = {signed(case.log10_lr)} (a bound, with the whole {CONFIDENCE:.0%} interval beyond it)"
     return f"log10 LR = {signed(case.log10_lr)} ({CONFIDENCE:.0%} interval {low} to {high})"
 
 

@@ -71,7 +71,7 @@ def test_tables_and_plots_of_a_stored_run(cli):
     assert "minDCF" not in text
     assert cli("report", "run", "--plots", "svg", "--metric", "eer", "--at", "2", "--out", "paper").status == 0
     kinds = {path.name.removesuffix("-eval.svg") for path in Path("paper/plots").glob("*.svg")}
-    assert kinds == {"det", "sweep", "histogram", "tippett", "bayes-error"}
+    assert kinds == {"det", "sweep", "histogram", "tippett", "ece", "pav", "bayes-error"}
     assert "rank=1" not in Path("paper/plots/det-eval.svg").read_text("utf-8")
 
 

@@ -1,9 +1,11 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
+import polars as pl
 import pytest
 
 from evalkit.analysis.evaluation import evaluate
@@ -64,10 +66,37 @@ def test_the_bayes_error_of_true_llrs(gaussians):
     assert (shifted[0], unchanged[0]) == pytest.approx((0.5 + NORMAL.cdf(-2), least[1]), abs=0.01)
 
 
-def test_tippett_curves_are_in_decades(gaussians):
+def test_tippett_curves_cross_and_are_in_decades(gaussians):
     (chart,) = make_charts(evaluate([gaussians], Cost(), resamples=0), ["tippett"])
     heights = [np.interp(1, line.x, line.y) for line in shaped(chart.panels[0], "line")]
-    assert heights == pytest.approx([100 * NORMAL.cdf((mean - np.log(10)) / 2) for mean in (-2, 2)], abs=0.5)
+    nontargets_above, targets_below = NORMAL.cdf((-2 - np.log(10)) / 2), NORMAL.cdf((np.log(10) - 2) / 2)
+    assert heights == pytest.approx([100 * nontargets_above, 100 * targets_below], abs=0.5)
+
+
+def test_the_ece_plot_has_cllr_at_even_odds_and_the_pav_plot_shows_a_shift(gaussians):
+    results = evaluate([gaussians.changed(llrs=gaussians.llrs + np.log(10))], Cost(), resamples=0)
+    ece, pav = (chart.panels[0] for chart in make_charts(results, ["ece", "pav"]))
+    expected = [1, results.rows[0].metrics["min_cllr"], results.rows[0].metrics["cllr"]]
+    assert [np.interp(0, trace.x, trace.y) for trace in ece.traces] == pytest.approx(expected, abs=1e-4)
+    (steps,) = shaped(pav, "line")
+    assert np.interp([0, 1, 2], steps.x, steps.y) == pytest.approx([-1, 0, 1], abs=0.1)
+
+
+def test_the_det_weighs_trials_as_the_table_does():
+    trials = make_trials(30, 10)
+    rare = np.arange(len(trials)) % 7 == 0
+    trials = replace(trials, columns=pl.DataFrame({"source": np.where(rare, "rare", "usual")}))
+    scored = make_scored("s", "c", trials, fitted_on="dev")
+    scored = scored.changed(scores=scored.llrs + 3 * rare, llrs=scored.llrs + 3 * rare)
+    costs = []
+    for cost in (Cost(), Cost(equalise=("source",))):
+        results = evaluate([scored], cost, resamples=0)
+        (chart,) = make_charts(results, ["det"])
+        for shape, metric in (("circle", "min_dcf"), ("square", "act_dcf")):
+            (mark,) = shaped(chart.panels[0], shape)
+            costs.append(0.99 * NORMAL.cdf(mark.x[0]) + 0.1 * NORMAL.cdf(mark.y[0]))
+            assert costs[-1] == pytest.approx(results.rows[0].metrics[metric], rel=1e-3)
+    assert costs[3] > 1.25 * costs[1]
 
 
 def test_a_histogram_counts_every_score():
@@ -141,7 +170,7 @@ def test_degenerate_scores_give_a_finite_page(scale, offset):
     scores = offset + scale * trials.labels.astype(float)
     results = evaluate([make_scored("s", "c", trials).changed(scores=scores, llrs=scores)], Cost(), resamples=0)
     html = page(results)
-    assert html.count('class="plot"') == 4
+    assert html.count('class="plot"') == 6
     assert not re.search(r"\b(nan|inf)\b", html)
 
 
