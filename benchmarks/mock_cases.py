@@ -23,6 +23,14 @@ def cllr(log10_lrs: np.ndarray, labels: np.ndarray) -> float:
     return (np.log2(1 + 10 ** -log10_lrs[labels]).mean() + np.log2(1 + 10 ** log10_lrs[~labels]).mean()) / 2
 
 
+def spread(case: evalkit.Case, count: int) -> np.ndarray:
+    """The middle 95% of the Cllr of that many trials, drawn from the validation's own."""
+    bounded, labels = (case.scored.llrs / np.log(10)).clip(*case.validation.bounds), case.scored.trials.labels
+    rng = np.random.default_rng(0)
+    draws = np.hstack([rng.choice(bounded[labels == label], (1000, count // 2)) for label in (True, False)])
+    return np.quantile([cllr(each, np.arange(len(each)) < count // 2) for each in draws], [0.025, 0.975])
+
+
 def draw(trials, count: int, rng: np.random.Generator) -> list[int]:
     speakers, chosen = trials.column("model.speaker").to_numpy(), []
     for label in (True, False):
@@ -57,6 +65,7 @@ def main() -> None:
         soundfile.write(path, samples, sound.sample_rate)
         return path
 
+    spreads = []
     cases, labels = [], source.trials.labels[chosen]
     with tempfile.TemporaryDirectory() as folder:
         for trial, label in zip(chosen, labels, strict=True):
@@ -73,6 +82,7 @@ def main() -> None:
                 condition=options.validation,
                 degrade_questioned=stated,
             )
+            spreads += [spread(case, len(chosen))] if case.validation else []
             cases.append(case.model_copy(update={"scored": None}))
             print("same" if label else "different", case.log10_lr, case.interval, *case.reasons, flush=True)
 
@@ -84,6 +94,7 @@ def main() -> None:
             *np.median(figures, 0)
         )
     )
+    print("As few of its own trials give {:.3f} to {:.3f}".format(*np.median(spreads, 0)))
     print(f"{len(cases)} cases: Cllr {cllr(reported, labels):.3f}")
     if len(set(labels[given])) == 2:
         print(f"The {given.sum()} with an LR: Cllr {cllr(reported[given], labels[given]):.3f}")

@@ -61,6 +61,9 @@ def case(
     recordings, never the case's. `where` keeps the recordings of the relevant population, as in {"gender": "f"}.
     Nothing but the cache is written unless `out` names a folder.
     """
+    title, same_speaker, different_speaker, population = (
+        " ".join(readable(text).split()) for text in (title, same_speaker, different_speaker, population)
+    )
     paths = [Path(each) for each in _listed(known)]
     if not paths:
         raise InputError("give at least one recording of the known speaker.")
@@ -107,11 +110,11 @@ def case(
         "--out": [out or "case"],
     }
     found = Case(
-        title=readable(title),
+        title=title,
         propositions=Propositions(
-            same_speaker=readable(same_speaker or SAME_SPEAKER),
-            different_speaker=readable(different_speaker or DIFFERENT_SPEAKER),
-            population=readable(population),
+            same_speaker=same_speaker or SAME_SPEAKER,
+            different_speaker=different_speaker or DIFFERENT_SPEAKER,
+            population=population,
         ),
         exhibits=[file.exhibit for file in files],
         setup=Setup(
@@ -144,6 +147,8 @@ def _require_usable(protocol: Protocol, system: System, partition: str | None) -
         if chain.features is None or not chain.features.reads_audio:
             raise InputError(f"{chain.name} reads stored features or vectors, so it cannot hear a case's files.")
     condition = only_condition(protocol)
+    if condition.text_dependent:
+        raise InputError(f"the condition '{condition.name}' is text-dependent, so its classes are not a case's two.")
     if not condition.problems:  # they are reported with the protocol's others
         speakers_of(condition.trials, condition.name)
     if partition is not None:

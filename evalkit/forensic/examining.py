@@ -120,7 +120,7 @@ class Examination:
             system=self.system.name,
             condition=self.condition,
             trials=trials,
-            scores=llrs,
+            scores=llrs if self.system.fused else parts[0],
             llrs=llrs,
             calibration=calibration.whole.describe([chain.name for chain in self.system.chains]),
             notes=notes,

@@ -15,6 +15,7 @@ from evalkit.components import Array
 RIDGE = 1e-6
 LAST_STEP = 1e-4  # in LLRs. The error that it leaves is about its square
 MOST_STEPS = 1000
+BLOCK_VALUES = 32_768  # of the design at a time, so that they stay in the processor's cache
 
 
 class Regression:
@@ -45,17 +46,26 @@ class Regression:
 
         vector = np.zeros(len(penalty)) if start is None else start
         for _ in range(MOST_STEPS):
-            errors = 0.5 + 0.5 * np.tanh(0.5 * vector @ self._signed)
-            weighted = weights * errors
-            gradient = self._signed @ weighted - pull + penalty * vector
-            hessian = (self._signed * (weighted - weighted * errors)) @ self._signed.T + np.diag(penalty)
-            step = np.linalg.solve(hessian, gradient)
+            gradient, hessian = self._derivatives(vector, weights)
+            step = np.linalg.solve(hessian + np.diag(penalty), gradient - pull + penalty * vector)
             # No LLR moves by more than `reach`, and curvature grows by at most exp(reach): so the loss falls.
             reach = np.abs(step @ self._signed).max()
             if reach < LAST_STEP:
                 return vector - step
             vector = vector - step * (1 if reach < 0.5 else np.log1p(reach) / reach)
         raise ArithmeticError("the calibration did not converge")
+
+    def _derivatives(self, vector: Array, weights: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian of weights . softplus(m)."""
+        size, trials = self._signed.shape
+        gradient, hessian, length = np.zeros(size), np.zeros((size, size)), BLOCK_VALUES // size
+        for start in range(0, trials, length):
+            block = self._signed[:, start : start + length]
+            errors = 0.5 + 0.5 * np.tanh(0.5 * vector @ block)
+            weighted = weights[start : start + length] * errors
+            gradient += block @ weighted
+            hessian += (block * (weighted - weighted * errors)) @ block.T
+        return gradient, hessian
 
     def _inputs(self, scores: Array) -> Array:
         return np.column_stack([(scores - self._centre) / self._scale, np.ones(len(scores))])

@@ -36,7 +36,7 @@ def elub(log10_lrs: Array, labels: Array) -> Range:
 def validate(scored: Scored, speakers: int, seed: int) -> tuple[Validation, list[str]]:
     """From leave-two-out LLRs; with the evaluation's notes."""
     llrs, labels = np.asarray(scored.llrs), scored.trials.labels
-    results = evaluate([scored], EVEN_ODDS, metrics=_METRICS, seed=seed)
+    results = evaluate([scored.changed(scores=llrs)], EVEN_ODDS, metrics=_METRICS, seed=seed)
     row, bounds = results.rows[0], elub(llrs / LN_10, labels)
     bounded = scored.changed(llrs=llrs.clip(*np.multiply(bounds, LN_10)))
     figures = {name: row.metrics[name] for name in _METRICS}

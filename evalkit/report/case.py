@@ -19,6 +19,10 @@ from evalkit.trials.stored import write_text
 from evalkit.trials.table import CLASS_NAMES
 
 _SAME, _DIFFERENT = Style(COLORS[0]), Style(COLORS[1], DASHES[1])
+_REMEDY = (
+    "Validate on recordings like the case's, or state how they differ with --degrade-known and --degrade-questioned. "
+    "If the case has more speech than they do, give an excerpt of it."
+)
 _CASE, _BOUNDS = Style(COLORS[-1]), Style(GREY, DASHES[2])
 
 
@@ -30,6 +34,8 @@ def case_text(case: Case) -> str:
 
     lines = [case_wording.headline(case)]
     lines += [wrapped(sentence, "- " if case.reasons else "") for sentence in case_wording.conclusion(case)]
+    if not all(check.passed for check in case.checks):
+        lines.append(wrapped(_REMEDY))
     if case.validation:
         lines += [
             "",

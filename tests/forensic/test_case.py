@@ -6,6 +6,7 @@ import re
 import shlex
 
 import numpy as np
+import polars as pl
 import pytest
 import soundfile
 
@@ -18,9 +19,10 @@ from evalkit.report.case import case_charts, case_page
 from evalkit.saved.listening import Hearing
 from evalkit.text import printable
 from evalkit.trials import SECONDS
-from tests.forensic.test_calibrating import require_agreement_with_lir
+from tests.forensic.test_calibrating import naive_llrs, require_agreement_with_lir
 from tests.report.test_text import ALL, Page
 from tests.saved.sounds import not_speech
+from tests.tiny import PROTOCOL
 
 RATE = 8000
 SMALL = {"ubm.components": 32}
@@ -189,6 +191,31 @@ def test_one_recording_on_both_sides_is_refused(lab):
         lab.case(questioned=lab.write("part.flac", lab.samples("dev-f01-1")[3 * RATE : 6 * RATE]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_awkward_validation_recordings_are_cut_or_counted(lab):
+    """With times in samples, a dead second channel, and a silent test."""
+    lines, pairs = ["id\tpath\tspeaker\tstart\tend"], ["model\ttest"]
+    speakers = [f"eval-f{number:02}" for number in range(1, 11)]
+    for speaker in speakers:
+        lab.write(f"{speaker}.wav", np.concatenate([lab.samples(f"{speaker}-{take}") for take in (2, 1)]))
+        lab.write(f"{speaker}-q.wav", np.outer(lab.samples(f"{speaker}-3"), [speaker != "eval-f10", 0]))
+        lines += [f"{speaker}\t{speaker}.wav\t{speaker}\t24000\t104000", f"{speaker}-q\t{speaker}-q.wav\t{speaker}\t\t"]
+        lines.append(f"{speaker}-r\t{speaker}.wav\t{speaker}\t0\t24000")
+        pairs += [f"{model}\t{speaker}-{test}" for model in speakers for test in "qr"]
+    lines += [f"b{take}\t{lab.file(f'background-f{take:02}-1')}\tb\t\t" for take in range(1, 20)]
+    (lab.folder / "recordings.tsv").write_text("\n".join(lines))
+    (lab.folder / "trials.tsv").write_text("\n".join(pairs))
+    text = PROTOCOL.replace('enroll = "enroll.tsv"\n', "").replace('set = "background"', 'speaker = "b"')
+    (lab.folder / "protocol.toml").write_text(text.replace("[background]", 'times = "samples"\n[background]'))
+    files = (
+        lab.write("k.wav", lab.samples("dev-f01-1")[: 5 * RATE]),
+        lab.write("q.wav", lab.samples("dev-f01-2")[: 2 * RATE]),
+    )
+    case = evalkit.case(lab.folder / "protocol.toml", "gmm-ubm", *files, settings=SMALL)
+    assert seconds(case) == pytest.approx([5, 2], rel=0.1)
+    assert "Validation trials left out, since the system found no speech in them: 10." in case.notes
+
+
 def test_a_fused_system(lab):
     case = lab.case(system={"name": "both", "parts": ["gmm-ubm", "vq-ubm"]}, degrade_questioned="codec")
     assert list(case.validation.calibration["weights"]) == ["gmm-ubm", "vq-ubm"]
@@ -245,7 +272,8 @@ def test_users_words_stay_text_on_a_page_that_loads_nothing(lab):
     case = lab.case(questioned=file, **words)
     html = case_page(case)
     page = Page(html)
-    assert {*map(printable, words.values()), str(file), hashlib.sha256(file.read_bytes()).hexdigest()} <= {*page.texts}
+    shown = (printable(text.replace("\n", " ")) for text in words.values())
+    assert {*shown, str(file), hashlib.sha256(file.read_bytes()).hexdigest()} <= {*page.texts}
     assert not page.tags & {"script", "link", "img", "iframe", "object", "embed", "use", "image"}
     assert not re.search(r"url\(|@import|https?:|\x1b|\baccept", html)
     assert html.count('class="plot"') == 3
@@ -266,7 +294,9 @@ def test_the_command_on_the_page_repeats_the_case(lab, cli, tmp_path):
     assert (tmp_path / "out/case.html").read_bytes() == page
     assert not (tmp_path / "out/earlier").exists()
 
-    scored = json.loads(cli("eval", "out/validation.tsv", "--lr-scale", "log10", "--seed", "3", "--json").out)["results"][0]
+    scored = json.loads(cli("eval", "out/validation.tsv", "--lr-scale", "log10", "--seed", "3", "--json").out)[
+        "results"
+    ][0]
     assert scored["metrics"]["cllr"] == pytest.approx(found["validation"]["cllr"])
     assert scored["intervals"]["cllr"] == pytest.approx(found["validation"]["intervals"]["cllr"])
 
@@ -283,3 +313,24 @@ def test_another_case_in_the_folder_moves_all_of_the_first_aside(lab):
 def test_a_second_questioned_file_is_never_taken_as_known(lab, cli):
     done = cli(*lab.arguments(questioned=["dev-f01-2", "dev-f01-3"]))
     assert (done.status, "one questioned recording" in done.err) == (2, True)
+
+
+def test_real_speech_agrees_with_lir_and_with_a_naive_refit(shared, tmp_path):
+    corpus = shared / "libri-gsm"
+    recordings = pl.read_csv(corpus / "recordings.tsv", separator="\t", infer_schema=False)
+    women = recordings.filter(pl.col("start").is_null(), gender="f").group_by("session", maintain_order=True).first()
+    women.with_columns(path=f"{corpus}/" + pl.col("path")).write_csv(tmp_path / "recordings.tsv", separator="\t")
+    tried = women.filter(set="eval").select("id", "speaker")
+    pairs = tried.join(tried, how="cross").filter(pl.col("id") < pl.col("id_right"))
+    pairs.select(model="id", test="id_right").write_csv(tmp_path / "trials.tsv", separator="\t")
+    (tmp_path / "protocol.toml").write_text(PROTOCOL.replace('enroll = "enroll.tsv"\n', ""))
+    own = women.filter(set="dev").filter(pl.col("speaker") == pl.col("speaker").first())["path"]
+    files = [tmp_path / "known.wav", tmp_path / "questioned.wav"]
+    for file, path, length in zip(files, own, (15, 8), strict=False):
+        soundfile.write(file, evalkit.read_audio(corpus / path).samples[: length * RATE], RATE)
+
+    case = evalkit.case(tmp_path / "protocol.toml", "gmm-ubm", *files, settings={"ubm.components": 64})
+    assert case.log10_lr is not None
+    require_agreement_with_lir(case.scored.llrs, case.scored.trials.labels)
+    naive = naive_llrs(evalkit.component("logistic"), case.scored.trials, [case.scored.scores])
+    assert case.scored.llrs == pytest.approx(naive, abs=1e-6)
