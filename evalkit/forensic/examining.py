@@ -114,6 +114,7 @@ class Examination:
         trials, parts, notes = self._scores(matched, self.degraded_system, store)
         if lost := len(matching.only_condition(matched).trials) - len(trials):
             notes.append(f"Validation trials left out, since the system found no speech in them: {lost:,}.")
+        notes += _gender_notes(trials)
         calibration = LeaveTwoOut(self.system.fuser, trials, parts, self.condition)
         llrs = calibration.llrs()
         scored = Scored(
@@ -133,6 +134,15 @@ class Examination:
         feeds = [runner.feed(*each) for each in runner.plan.chains()]
         notes = [*runner.notes, *(note for feed in feeds for note in feed.notes())]
         return *runner.usable_scores(system, self.condition, self.seed), notes
+
+
+def _gender_notes(trials: Trials) -> Iterator[str]:
+    of_models, of_tests = (trials.column(f"{side}.gender") for side in trials.sides)
+    if of_models is None or of_tests is None or not (of_models == of_tests).fill_null(False).all():
+        yield (
+            "The different-speaker trials may mix genders. If the relevant population is of one gender, they are too "
+            "easy, and the LR is overstated."
+        )
 
 
 def _used_seconds(trial: Trials, validated: Trials) -> Iterator[Check]:

@@ -214,6 +214,8 @@ def test_awkward_validation_recordings_are_cut_or_counted(lab):
     case = evalkit.case(lab.folder / "protocol.toml", "gmm-ubm", *files, settings=SMALL)
     assert seconds(case) == pytest.approx([5, 2], rel=0.1)
     assert "Validation trials left out, since the system found no speech in them: 10." in case.notes
+    assert "may mix genders" in str(case.notes)
+    assert "may mix genders" not in str(lab.case().notes)
 
 
 def test_a_fused_system(lab):
