@@ -9,7 +9,7 @@ import evalkit
 from evalkit.analysis import Scored
 from evalkit.chain.store import silent
 from evalkit.engine.executor import single_threaded_blas, threads
-from evalkit.forensic.calibrating import LeaveTwoOut
+from evalkit.forensic.calibrating import calibrate
 from evalkit.forensic.validating import validate
 from evalkit.report import ratios
 from evalkit.report.drawing import Style
@@ -24,7 +24,7 @@ def main() -> None:
         trials, parts = world(speakers, tests, part_count)
         started, cpu = time.perf_counter(), time.process_time()
         with single_threaded_blas(), threads(None, silent):
-            calibration = LeaveTwoOut(evalkit.component("logistic"), trials, parts, "synthetic")
+            calibration = calibrate(evalkit.component("logistic"), trials, parts, "synthetic")
             llrs = calibration.llrs()
             calibration.weigh(ONE_TRIAL, [np.zeros(1)] * part_count)
             validate(

@@ -1,8 +1,9 @@
 """Leave-two-out calibration: each trial's LLR comes from the trials that hold neither of its speakers."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,6 @@ from evalkit.trials.units import find_units
 EVEN_ODDS = Cost(p_target=0.5, c_miss=1, c_fa=1)  # a court's prior is unknown, and Cllr weighs the classes equally
 FEWEST_SPEAKERS = 10
 MOST_GROUPS = 100  # more speakers are left out in this many groups, which bounds the number of fits
-SAME_LLRS = 1e-6
 
 
 def speakers_of(trials: Trials, condition: str) -> tuple[Array, int]:
@@ -37,108 +37,108 @@ def speakers_of(trials: Trials, condition: str) -> tuple[Array, int]:
     )
 
 
-@dataclass(frozen=True)
-class LeaveTwoOut:
-    """The system's fuser, on labelled trials with each part's scores."""
+def is_usual(fuser: Fuser) -> bool:
+    """Whether the system leaves calibration to the default. A case then uses the field's own, logistic regression."""
+    return fuser.default and all(value == type(fuser).model_fields[name].default for name, value in fuser)
 
-    fuser: Fuser
-    trials: Trials
-    parts: Sequence[Array]
-    condition: str
 
-    @cached_property
-    def whole(self) -> Calibration:
-        """On all trials: a case's speakers are in none."""
-        return Calibration.fit(self.fuser, self.trials, self.parts, EVEN_ODDS, self.condition)
+def calibrate(fuser: Fuser, trials: Trials, parts: Sequence[Array], condition: str) -> "LeaveTwoOut":
+    """On targets and non-targets, with each part's scores."""
+    return ByRegression(trials, parts, condition) if is_usual(fuser) else ByFuser(fuser, trials, parts, condition)
 
-    @property
-    def speakers(self) -> int:
-        return self._speakers[1]
 
+class LeaveTwoOut(ABC):
+    def __init__(self, trials: Trials, condition: str) -> None:
+        numbers, self.speakers = speakers_of(trials, condition)
+        self._groups = min(self.speakers, MOST_GROUPS)
+        self._first, self._second = numbers % self._groups
+        for chosen, name in ((trials.labels, "same"), (~trials.labels, "different")):
+            if _two_are_in_all(self._first[chosen], self._second[chosen]):
+                raise InputError(
+                    f"the condition '{condition}' cannot validate a case: without two of its speakers, no "
+                    f"{name}-speaker trial is left. Compare all speakers with each other."
+                )
+
+    @abstractmethod
     def llrs(self) -> Array:
         """(trials,)"""
-        folds = self._folds  # first, since it refuses a list on which some fit would lack a class
-        if self._regression is None:
-            return folds.llrs(self.fuser, self.trials, self.parts, EVEN_ODDS, self.condition)
-        regression, vector, singles = self._regression, self._vector, self._vectors_without_one
-        first, second = folds.of_models, folds.of_tests
-        codes = np.minimum(first, second) * MOST_GROUPS + np.maximum(first, second)
-        order = np.argsort(codes, kind="stable")
-        by_pair = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
 
-        def of_pair(own: Array) -> Array:
-            one, other = first[own[0]], second[own[0]]
-            if one == other:
-                return regression.llrs(singles[one], self._scores[own])
-            of_other = self._trials_of[other]
-            of_other_alone = of_other[(first[of_other] != one) & (second[of_other] != one)]
-            left_out = np.concatenate([self._trials_of[one], of_other_alone])
-            fitted = regression.fit(left_out, start=singles[one] + singles[other] - vector)
-            return regression.llrs(fitted, self._scores[own])
+    @abstractmethod
+    def describe(self, names: Sequence[str]) -> dict[str, Any]:
+        """The weights that all trials give, by the parts' names."""
 
-        llrs = np.empty(len(order))
-        llrs[order] = np.concatenate(in_parallel(of_pair, by_pair))
-        return llrs
+    @abstractmethod
+    def _llr(self, trial: Trials, parts: Sequence[Array], without: int | None) -> float:
+        """Of another trial, by the fit without that speaker or group."""
 
     def weigh(self, trial: Trials, parts: Sequence[Array]) -> tuple[float, float]:
         """The LLR of a trial between other speakers, and half the width of its interval, by the jackknife."""
-
-        def without(group: int) -> Array:
-            if self._regression is not None:
-                return self._regression.llrs(self._vectors_without_one[group], np.column_stack(parts))
-            kept = self._folds.without((group, group))
-            scores = [part[kept] for part in self.parts]
-            fitted = Calibration.fit(self.fuser, self.trials.take(kept), scores, EVEN_ODDS, self.condition)
-            return fitted.apply(trial, parts)
-
-        count = len(self._trials_of)
-        estimates = np.concatenate(in_parallel(without, range(count)))
+        count = self._groups
+        estimates = np.array(in_parallel(partial(self._llr, trial, parts), range(count)))
         error = np.sqrt((count - 1) * estimates.var())
         degrees = Sample(np.empty(0), estimates, count, count).degrees
-        return self.whole.apply(trial, parts).item(), float(t_quantile(1 - CONFIDENCE, degrees) * error)
+        return self._llr(trial, parts, None), float(t_quantile(1 - CONFIDENCE, degrees) * error)
 
-    @cached_property
-    def _speakers(self) -> tuple[Array, int]:
-        return speakers_of(self.trials, self.condition)
 
-    @cached_property
-    def _folds(self) -> Folds:
-        first, second = self._speakers[0] % MOST_GROUPS
-        for label, name in ((True, "same"), (False, "different")):
-            chosen = self.trials.labels == label
-            if _two_are_in_all(first[chosen], second[chosen]):
-                raise InputError(
-                    f"the condition '{self.condition}' cannot validate a case: without two of its speakers, no "
-                    f"{name}-speaker trial is left. Compare all speakers with each other."
-                )
-        return Folds(first, second, f"{self.speakers} speakers")
+class ByRegression(LeaveTwoOut):
+    def __init__(self, trials: Trials, parts: Sequence[Array], condition: str) -> None:
+        super().__init__(trials, condition)
+        self._scores = np.column_stack(parts).astype(np.float64)
+        self._regression = Regression(self._scores, trials.labels)
+        self._trials_of = [np.flatnonzero((self._first == one) | (self._second == one)) for one in range(self._groups)]
+        self._whole = self._regression.fit()
+        self._without = [self._regression.fit(own, start=self._whole) for own in self._trials_of]
 
-    @cached_property
-    def _trials_of(self) -> list[Array]:
-        """For each speaker, or group of them."""
-        first, second = self._folds.of_models, self._folds.of_tests
-        return [np.flatnonzero((first == one) | (second == one)) for one in range(min(self.speakers, MOST_GROUPS))]
+    def llrs(self) -> Array:
+        codes = np.minimum(self._first, self._second) * self._groups + np.maximum(self._first, self._second)
+        order = np.argsort(codes, kind="stable")
+        by_pair = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+        llrs = np.empty(len(order))
+        llrs[order] = np.concatenate(in_parallel(self._of_pair, by_pair))
+        return llrs
 
-    @cached_property
-    def _scores(self) -> Array:
-        return np.column_stack(self.parts).astype(np.float64)
+    def describe(self, names: Sequence[str]) -> dict[str, Any]:
+        slopes, offset = self._regression.weights(self._whole)
+        return {"weights": dict(zip(names, slopes.tolist(), strict=True)), "offset": offset}
 
-    @cached_property
-    def _regression(self) -> Regression | None:
-        """A far quicker way to the same fits, if the fuser turns out to be that regression."""
-        regression = Regression(self._scores, self.trials.labels)
-        gaps = regression.llrs(regression.fit(), self._scores) - self.whole.apply(self.trials, self.parts)
-        return regression if np.abs(gaps).max() < SAME_LLRS else None
+    def _llr(self, trial: Trials, parts: Sequence[Array], without: int | None) -> float:
+        vector = self._whole if without is None else self._without[without]
+        return self._regression.llrs(vector, np.column_stack(parts)).item()
 
-    @cached_property
-    def _vector(self) -> Array:
-        assert self._regression is not None
-        return self._regression.fit()
+    def _of_pair(self, own: Array) -> Array:
+        """The LLRs of all trials between some two speakers."""
+        one, other = self._first[own[0]], self._second[own[0]]
+        vector = self._without[one]
+        if one != other:
+            of_other = self._trials_of[other]
+            of_other_alone = of_other[(self._first[of_other] != one) & (self._second[of_other] != one)]
+            left_out = np.concatenate([self._trials_of[one], of_other_alone])
+            vector = self._regression.fit(left_out, start=vector + self._without[other] - self._whole)
+        return self._regression.llrs(vector, self._scores[own])
 
-    @cached_property
-    def _vectors_without_one(self) -> list[Array]:
-        assert self._regression is not None
-        return [self._regression.fit(trials, self._vector) for trials in self._trials_of]
+
+class ByFuser(LeaveTwoOut):
+    """Any fuser, fitted afresh for each pair."""
+
+    def __init__(self, fuser: Fuser, trials: Trials, parts: Sequence[Array], condition: str) -> None:
+        super().__init__(trials, condition)
+        self._fuser, self._trials, self._parts, self._condition = fuser, trials, parts, condition
+        self._folds = Folds(self._first, self._second, f"{self.speakers} speakers")
+
+    def llrs(self) -> Array:
+        return self._folds.llrs(self._fuser, self._trials, self._parts, EVEN_ODDS, self._condition)
+
+    def describe(self, names: Sequence[str]) -> dict[str, Any]:
+        account = self._fit(None).describe(names)
+        return {key: value for key, value in account.items() if key not in ("fitted_on", "parts")}
+
+    def _llr(self, trial: Trials, parts: Sequence[Array], without: int | None) -> float:
+        return self._fit(without).apply(trial, parts).item()
+
+    def _fit(self, without: int | None) -> Calibration:
+        kept = np.ones(len(self._trials), bool) if without is None else self._folds.without((without, without))
+        scores = [part[kept] for part in self._parts]
+        return Calibration.fit(self._fuser, self._trials.take(kept), scores, EVEN_ODDS, self._condition)
 
 
 def _two_are_in_all(first: Array, second: Array) -> bool:

@@ -8,14 +8,15 @@ from typing import Any
 from evalkit import report
 from evalkit.analysis.case import Case, Propositions, Role, Setup
 from evalkit.chain.store import Progress, silent
+from evalkit.components.code import installed_versions
 from evalkit.components.registry import describe, installed
 from evalkit.engine.cache import Cache
 from evalkit.engine.plan import Plan
 from evalkit.engine.runner import carry_out
 from evalkit.errors import InputError, suggest
-from evalkit.forensic.calibrating import speakers_of
+from evalkit.forensic.calibrating import is_usual, speakers_of
 from evalkit.forensic.examining import Examination
-from evalkit.forensic.exhibits import CaseFile, channel_name, require_distinct
+from evalkit.forensic.exhibits import CaseFile, channel_name, require_distinct, sha256
 from evalkit.forensic.matching import for_validation, only_condition
 from evalkit.forensic.typed import StageSpec, command_line, make_stage, stage_text, value_text
 from evalkit.protocol import Protocol
@@ -89,7 +90,7 @@ def case(
     nothing_yet = Plan(validating, [], neutral_if_silent=True)  # what to score depends on what the survey finds
     findings = carry_out(nothing_yet, lambda run: examination.examine(run.store), Cache(cache), jobs, progress=progress)
     flags: dict[str, Sequence[Any]] = {
-        "-s": [f"{chosen.name}.toml" if isinstance(system, Mapping) else system],
+        "-s": [system if isinstance(system, str | Path) else f"{chosen.name}.toml"],
         "--known": paths,
         "--questioned": [questioned],
         "--known-channel": [channel_name(known_channel)],
@@ -119,7 +120,7 @@ def case(
         exhibits=[file.exhibit for file in files],
         setup=Setup(
             system=chosen.name,
-            options=chosen.options(),
+            options=chosen.options() | ({"fuser": "logistic regression"} if is_usual(chosen.fuser) else {}),
             protocol=validating.name,
             description=validating.description,
             condition=examination.condition,
@@ -128,7 +129,7 @@ def case(
             degradations={role: list(map(describe, own)) for role, own in stages.items()},
             partition_column=validating.partition,
         ),
-        provenance=provenance(examination.plan(validating, examination.degraded_system)),
+        provenance=_provenance(examination.plan(validating, examination.degraded_system)),
         command=command_line(protocol, flags),
         **findings,
     )
@@ -139,6 +140,15 @@ def case(
 
 def _listed(items: Any) -> list[Any]:
     return list(items) if isinstance(items, Sequence) and not isinstance(items, str) else [items]
+
+
+def _provenance(plan: Plan) -> dict[str, Any]:
+    """A run's, with what a model's or a degradation's name does not tell: its files' hashes, and its libraries."""
+    found: dict[str, Any] = provenance(plan) | {"files": {}}
+    for component in plan.components():
+        found["versions"] |= installed_versions(component.libraries)
+        found["files"] |= {readable(path): sha256(path) for path in map(Path, component.files()) if path.is_file()}
+    return found
 
 
 def _require_usable(protocol: Protocol, system: System, partition: str | None) -> None:

@@ -14,7 +14,7 @@ from evalkit.engine.plan import Plan, Variant
 from evalkit.engine.runner import Runner
 from evalkit.engine.store import CachedStore
 from evalkit.forensic import matching
-from evalkit.forensic.calibrating import LeaveTwoOut
+from evalkit.forensic.calibrating import LeaveTwoOut, calibrate
 from evalkit.forensic.exhibits import CaseFile
 from evalkit.forensic.scope import Scope, duration_check
 from evalkit.forensic.survey import survey
@@ -115,7 +115,7 @@ class Examination:
         if lost := len(matching.only_condition(matched).trials) - len(trials):
             notes.append(f"Validation trials left out, since the system found no speech in them: {lost:,}.")
         notes += _gender_notes(trials)
-        calibration = LeaveTwoOut(self.system.fuser, trials, parts, self.condition)
+        calibration = calibrate(self.system.fuser, trials, parts, self.condition)
         llrs = calibration.llrs()
         scored = Scored(
             system=self.system.name,
@@ -123,7 +123,7 @@ class Examination:
             trials=trials,
             scores=llrs if self.system.fused else parts[0],
             llrs=llrs,
-            calibration=calibration.whole.describe([chain.name for chain in self.system.chains]),
+            calibration=calibration.describe([chain.name for chain in self.system.chains]),
             notes=notes,
         )
         return calibration, scored

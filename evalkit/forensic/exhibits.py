@@ -30,12 +30,10 @@ class CaseFile:
         except InputError as error:
             raise InputError(str(error).replace("`channel`", f"--{role}-channel")) from None
         hearing = Hearing.of(sound)
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         exhibit = Exhibit(
             role=role,
             path=readable(path),
-            sha256=sha256,
+            sha256=sha256(path),
             format=_format(path),
             sample_rate=sound.sample_rate,
             channels=probe(source).channels,
@@ -44,6 +42,11 @@ class CaseFile:
             speech_seconds=find_speech(hearing).sum() / HOPS_PER_SECOND,
         )
         return cls(exhibit, source, sound, hearing)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def channel_name(channel: Channel) -> str:

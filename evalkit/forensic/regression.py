@@ -31,8 +31,13 @@ class Regression:
     def llrs(self, vector: Array, scores: Array) -> Array:
         return self._inputs(scores) @ vector
 
+    def weights(self, vector: Array) -> tuple[Array, float]:
+        """The slopes and the offset, for the scores as they are."""
+        slopes = vector[:-1] / self._scale
+        return slopes, float(vector[-1] - slopes @ self._centre)
+
     def fit(self, left_out: Array | Sequence[int] = (), start: Array | None = None) -> Array:
-        """(parts + 1,) The slopes and the offset, without the trials in `left_out`, which holds none twice."""
+        """(parts + 1,) The vector that fits best, without the trials in `left_out`, which holds none twice."""
         left_out = np.asarray(left_out, np.intp)
         sums, squares = self._moments - self._moments_of(left_out)  # each (class, parts + 1)
         nontargets, targets = counts = sums[:, -1]

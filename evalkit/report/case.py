@@ -50,6 +50,7 @@ def case_page(case: Case) -> str:
     """One file that needs no other, and no script."""
     origin = [(key, show(case.provenance[key])) for key in ("protocol file", "kernels")]
     origin.append(("plugins", ", ".join(case.provenance["plugins"])))
+    origin += [("file", f"{path}, SHA-256 {digest}") for path, digest in case.provenance["files"].items()]
     checks = {
         role: grouped((check for check in case.checks if check.role == role), lambda check: check.measure)
         for role in case.setup.degradations

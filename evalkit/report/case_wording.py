@@ -94,15 +94,14 @@ def system_options(options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def calibration(validation: Validation) -> str:
-    """The fuser's numbers, to six digits."""
+    """The weights, to six digits."""
 
     def short(value: Any) -> Any:
         if isinstance(value, Mapping):
             return {key: short(inner) for key, inner in value.items()}
         return float(f"{value:.6g}") if isinstance(value, float) else value
 
-    weights = {key: value for key, value in validation.calibration.items() if key not in ("fitted_on", "parts")}
-    return f"to natural-log LRs, at even odds: {settings(short(weights))}"
+    return f"to natural-log LRs, at even odds: {settings(short(validation.calibration))}"
 
 
 def versions(case: Case) -> str:

@@ -16,21 +16,23 @@ from evalkit.analysis import Scored
 from evalkit.components import Evidence
 from evalkit.errors import InputError
 from evalkit.forensic import calibrating
-from evalkit.forensic.calibrating import EVEN_ODDS, LeaveTwoOut
+from evalkit.forensic.calibrating import EVEN_ODDS, ByRegression, calibrate
 from evalkit.forensic.validating import LN_10, elub, validate
 from evalkit.report import curves
 from evalkit.trials import Trials
 from tests.forensic.worlds import ONE_TRIAL, world
 
 
-def naive_llrs(fuser, trials, parts):
+def naive_llrs(fuser, trials, parts, with_table=False):
+    """Without the table of trials, the built-in fuser is a plain logistic regression."""
     scores, llrs = np.column_stack(parts), np.empty(len(trials))
     first, second = (trials.column(f"{side}.speaker").cast(pl.Int64).to_numpy() for side in ("model", "test"))
     for pair in {tuple(sorted(each)) for each in zip(first, second, strict=True)}:
         kept = ~np.isin(first, pair) & ~np.isin(second, pair)
         own = (np.minimum(first, second) == pair[0]) & (np.maximum(first, second) == pair[1])
+        table = trials.take(kept) if with_table else None
         llrs[own] = fuser.apply(
-            fuser.fit(Evidence(scores[kept]), trials.labels[kept], EVEN_ODDS), Evidence(scores[own])
+            fuser.fit(Evidence(scores[kept], trials=table), trials.labels[kept], EVEN_ODDS), Evidence(scores[own])
         )
     return llrs
 
@@ -48,16 +50,16 @@ def naive_llrs(fuser, trials, parts):
 )
 def test_llrs_equal_a_naive_refit_for_each_pair(options, shape):
     fuser, (trials, parts) = evalkit.component("logistic", **options), world(12, **shape)
-    calibration = LeaveTwoOut(fuser, trials, parts, "c")
-    assert calibration.llrs() == pytest.approx(naive_llrs(fuser, trials, parts), abs=1e-6)
-    assert (calibration._regression is None) == bool(options)  # the default fuser takes the quick way
+    calibration = calibrate(fuser, trials, parts, "c")
+    assert calibration.llrs() == pytest.approx(naive_llrs(fuser, trials, parts, bool(options)), abs=1e-6)
+    assert isinstance(calibration, ByRegression) == (not options)
 
 
 def test_parts_that_are_equal_or_constant_and_one_wild_score():
     fuser, (trials, (scores,)) = evalkit.component("logistic"), world(10)
     wild = np.where(np.arange(len(scores)) == 0, -300, scores)
     for parts in ([scores, scores, np.ones(len(scores))], [wild]):
-        found = LeaveTwoOut(fuser, trials, parts, "c").llrs()
+        found = calibrate(fuser, trials, parts, "c").llrs()
         assert found == pytest.approx(naive_llrs(fuser, trials, parts), abs=1e-5)
 
 
@@ -68,7 +70,7 @@ def test_no_other_trial_of_its_speakers_moves_an_llr(groups, monkeypatch):
     first, second = (trials.column(f"{side}.speaker").to_numpy() for side in ("model", "test"))
     own = (first == "3") & (second == "7")
     theirs = (np.isin(first, ["3", "7"]) | np.isin(second, ["3", "7"])) & ~own
-    before, after = (LeaveTwoOut(fuser, trials, [each], "c").llrs() for each in (scores, scores + 2 * theirs))
+    before, after = (calibrate(fuser, trials, [each], "c").llrs() for each in (scores, scores + 2 * theirs))
     assert after[own] == pytest.approx(before[own], abs=1e-6)
     assert np.abs(after - before)[~own & ~theirs].max() > 0.1
 
@@ -77,9 +79,7 @@ def test_no_other_trial_of_its_speakers_moves_an_llr(groups, monkeypatch):
 def test_a_cases_interval_has_the_spread_over_other_sets_of_speakers(options):
     fuser = evalkit.component("logistic", **options)
     worlds = [world(20, seed=seed) for seed in range(20 if options else 100)]
-    llrs, reaches = np.transpose(
-        [LeaveTwoOut(fuser, *each, "c").weigh(ONE_TRIAL, [np.array([3.0])]) for each in worlds]
-    )
+    llrs, reaches = np.transpose([calibrate(fuser, *each, "c").weigh(ONE_TRIAL, [np.array([3.0])]) for each in worlds])
     assert np.mean(np.abs(llrs - llrs.mean()) < reaches) >= 0.9
     assert np.median(reaches) < 1.6 * 1.96 * llrs.std()
 
@@ -87,13 +87,13 @@ def test_a_cases_interval_has_the_spread_over_other_sets_of_speakers(options):
 def test_too_few_speakers_or_pairs_are_refused():
     fuser = evalkit.component("logistic")
     with pytest.raises(InputError, match="10 or more"):
-        LeaveTwoOut(fuser, *world(9), "c").llrs()
+        calibrate(fuser, *world(9), "c").llrs()
     trials, (scores,) = world(12)
     against_two = trials.labels | trials.column("model.speaker").is_in(["4", "5"]).to_numpy()
     with pytest.raises(InputError, match="no different-speaker trial is left"):
-        LeaveTwoOut(fuser, trials.take(against_two), [scores[against_two]], "c").llrs()
+        calibrate(fuser, trials.take(against_two), [scores[against_two]], "c").llrs()
     with pytest.raises(InputError, match="10 or more"):
-        LeaveTwoOut(fuser, replace(trials, classes=np.zeros(len(trials), np.int8)), [scores], "c").llrs()
+        calibrate(fuser, replace(trials, classes=np.zeros(len(trials), np.int8)), [scores], "c").llrs()
 
 
 def test_bounds_by_hand():

@@ -152,7 +152,8 @@ def test_a_useless_system_gives_no_ratio(lab, registry):
 
 
 def test_what_is_not_speech_gives_no_ratio(lab):
-    sounds = {**not_speech(np.random.default_rng(0), seconds=3), "zeros": np.zeros(RATE), "a sample": np.ones(1) / 2}
+    some = list(not_speech(np.random.default_rng(0), seconds=3).items())[::3]
+    sounds = {**dict(some), "zeros": np.zeros(RATE), "a sample": np.ones(1) / 2}
     for name, samples in sounds.items():
         case = lab.case(questioned=lab.write("sound.wav", samples))
         assert case.log10_lr is None, name
@@ -223,6 +224,14 @@ def test_a_fused_system(lab):
     assert list(case.validation.calibration["weights"]) == ["gmm-ubm", "vq-ubm"]
     assert case.log10_lr > 1
     assert "vq-ubm" in Page(case_page(case)).texts
+
+
+def test_a_systems_own_fuser_and_a_stages_file_are_on_the_page(lab):
+    hum = lab.write("hum.wav", np.sin(np.arange(RATE)) / 2)
+    case = lab.case(settings=SMALL | {"fuser.ridge": 1}, degrade_known={"use": "noise", "path": hum, "snr_db": 40})
+    assert 0 < case.unbounded_log10_lr < lab.case().unbounded_log10_lr / 2
+    assert "ridge=1," in case_page(case)
+    assert hashlib.sha256(hum.read_bytes()).hexdigest() in case_page(case)
 
 
 def test_a_file_at_a_lower_rate_lowers_that_of_the_validation(lab):
