@@ -2,6 +2,7 @@ from .analysis import Results as Results, evaluate_scores as evaluate_scores
 from .analysis.case import Case as Case
 from .audio import Audio as Audio
 from .components import Batch as Batch, Dataset as Dataset
+from .diagnosis import diagnose as diagnose
 from .direct import component as component, read_audio as read_audio, register as register, train as train
 from .errors import InputError as InputError, PluginError as PluginError
 from .forensic.casework import case as case

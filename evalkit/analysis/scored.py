@@ -97,7 +97,11 @@ class Scored(Account):
 
     def judged(self) -> "Scored":
         """On the targets and non-targets alone."""
-        if (judged := self.trials.is_judged).all():
+        return self.keeping(self.trials.is_judged)
+
+    def keeping(self, marked: Array) -> "Scored":
+        if marked.all():
             return self
-        llrs = None if self.llrs is None else self.llrs[judged]
-        return self.changed(trials=self.trials.judged, scores=self.scores[judged], llrs=llrs)
+        llrs = None if self.llrs is None else self.llrs[marked]
+        trials = self.trials.judged if (marked == self.trials.is_judged).all() else self.trials.take(marked)
+        return self.changed(trials=trials, scores=self.scores[marked], llrs=llrs)

@@ -21,6 +21,7 @@ for _module in (
     "inventory",
     "scores",
     "report",
+    "errors",
     "corpora",
     "check",
     "saved",

@@ -21,7 +21,7 @@ from evalkit.cli.arguments import (
     command,
     pairs,
 )
-from evalkit.cli.saved import ChannelName, Partition, _channel
+from evalkit.cli.saved import ChannelName, Partition, parse_channel
 from evalkit.errors import InputError
 from evalkit.text import printable
 
@@ -84,8 +84,8 @@ def case(
             condition=condition,
             where={column: text.split(",") for column, text in pairs(where, "--where COLUMN=V1,V2").items()},
             partition=partition,
-            known_channel=_channel(known_channel),
-            questioned_channel=_channel(questioned_channel),
+            known_channel=parse_channel(known_channel),
+            questioned_channel=parse_channel(questioned_channel),
             seed=seed,
             progress=progress,
             **vars(wording),

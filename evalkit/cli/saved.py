@@ -52,7 +52,7 @@ def enroll(
     """Make a speaker's model with an exported system."""
     from evalkit.saved.verifier import Verifier
 
-    speaker = Verifier(system_file).enroll(name or out.stem, recordings, partition, _channel(channel))
+    speaker = Verifier(system_file).enroll(name or out.stem, recordings, partition, parse_channel(channel))
     speaker.save(out, replace)
     partition = f", as {speaker.partition!r}" if speaker.partition else ""
     print(printable(f"Enrolled {speaker.name!r} on {speaker.seconds:.1f} s of speech{partition}. Wrote {out}."))
@@ -78,7 +78,7 @@ def verify(
 
     verifier = Verifier(system_file)
     chosen = Cost.of(cost or verifier.cost)
-    verdicts = verifier.verify(recording, list(map(Speaker.load, speakers)), partition, _channel(channel), chosen)
+    verdicts = verifier.verify(recording, list(map(Speaker.load, speakers)), partition, parse_channel(channel), chosen)
     if skipped := len(speakers) - len(verdicts):
         typer.echo(f"Not compared, since their {verifier.partition_column} is another: {skipped} speakers.", err=True)
     if json:
@@ -94,7 +94,7 @@ def verify(
     print(chosen.caption)
 
 
-def _channel(text: str | None) -> Any:
+def parse_channel(text: str | None) -> Any:
     channels = {None: None, "a": 0, "b": 1, "mix": "mix"}
     if (key := text and text.lower()) not in channels:
         raise InputError(f"--channel {text}: choose A (the first), B or mix.")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis import Scored
+from evalkit.analysis.bounds import LN_10
 from evalkit.analysis.case import Check, Role, Validation
 from evalkit.chain.stages import ENROLL, TEST
 from evalkit.components import Array, AudioStage
@@ -18,7 +19,7 @@ from evalkit.forensic.calibrating import LeaveTwoOut, calibrate
 from evalkit.forensic.exhibits import CaseFile
 from evalkit.forensic.scope import Scope, duration_check
 from evalkit.forensic.survey import survey
-from evalkit.forensic.validating import LN_10, validate
+from evalkit.forensic.validating import validate
 from evalkit.protocol import Protocol
 from evalkit.protocol.checks import require_sound, used_sets
 from evalkit.system import System

@@ -1,10 +1,11 @@
 """Renders results: tables, plots, report.html and submissions."""
 
 from evalkit.report.case import case_text, write_case
+from evalkit.report.listening import write_listening_page
 from evalkit.report.nist import export_nist
 from evalkit.report.page import results_html, write_run
 from evalkit.report.plots import check_plots, save_plots
-from evalkit.report.styles import check_style, narrow, print_results
+from evalkit.report.styles import check_style, narrow, print_errors, print_results
 from evalkit.runs.folder import check_out, read_run
 
 __all__ = [
@@ -14,10 +15,12 @@ __all__ = [
     "check_style",
     "export_nist",
     "narrow",
+    "print_errors",
     "print_results",
     "read_run",
     "results_html",
     "save_plots",
     "write_case",
+    "write_listening_page",
     "write_run",
 ]

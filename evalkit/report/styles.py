@@ -7,10 +7,13 @@ from typing import Any
 from rich.console import Console
 
 from evalkit.analysis.results import Results
+from evalkit.diagnosis import Diagnosis
 from evalkit.errors import InputError, suggest
 from evalkit.report.console import terminal_text
+from evalkit.report.errors import summarize_errors
 from evalkit.report.markup import to_csv, to_latex, to_markdown
 from evalkit.report.summary import summarize
+from evalkit.report.table import Summary
 
 _WRITERS = {"markdown": to_markdown, "latex": to_latex, "csv": to_csv}
 STYLES = ("rich", *_WRITERS)
@@ -27,9 +30,17 @@ def print_results(results: Results, style: str = "rich") -> None:
     check_style(style)
     if style in _WRITERS:
         sys.stdout.write(_encodable(_WRITERS[style](results)))
-        return
+    else:
+        _print(summarize(results))
+
+
+def print_errors(diagnosis: Diagnosis) -> None:
+    _print(summarize_errors(diagnosis))
+
+
+def _print(summary: Summary) -> None:
     console = Console()
-    text = terminal_text(summarize(results), console)
+    text = terminal_text(summary, console)
     console.print(
         text if _encodable(text.plain) == text.plain else _encodable(text.plain),
         soft_wrap=True,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from evalkit.analysis.bounds import LN_10, elub
 from evalkit.chain.calibration import Calibration
 from evalkit.chain.saving import nest, under
 from evalkit.chain.stages import ENROLL, TEST
@@ -89,19 +90,8 @@ class ByDuration:
 
 
 def supported_llrs(llrs: Array, labels: Array) -> tuple[float, float]:
-    """The empirical lower and upper bounds (Vergeer and others, 2016).
-
-    With one more misleading trial in each class, they are where deciding by these LLRs stops beating LR = 1.
-    """
-    targets, nontargets = np.sort(np.append(llrs[labels], -np.inf)), np.sort(np.append(llrs[~labels], np.inf))
-    ends = []
-    for direction in (-1, 1):
-        thresholds = direction * np.arange(0, 25, 0.02)
-        p_miss = np.searchsorted(targets, thresholds) / len(targets)
-        p_fa = 1 - np.searchsorted(nontargets, thresholds) / len(nontargets)
-        worse = p_miss + np.exp(thresholds) * p_fa > np.minimum(1, np.exp(thresholds))
-        ends.append(float(thresholds[max(0, int(np.argmax(worse)) - 1)]))
-    return ends[0], ends[1]
+    low, high = elub(llrs / LN_10, labels)
+    return low * LN_10, high * LN_10
 
 
 def _cropped(system: System, crops: Mapping[str, float | None]) -> System:

@@ -75,7 +75,7 @@ def join_details(details: Table, ids: pl.Series, speakers: pl.Series, whose: str
         examples = [*ids.head(1), *speakers.drop_nulls().head(1)]
         choice = details.meaning.option("columns.speaker", '"NAME"')
         raise InputError(
-            f"{details.at(0)}: its {details.written_as.get(key, key)} column, with such as '{details.cells[key][0]}', "
+            f"{details.at(0)}: column {details.written_as.get(key, key)}, with such as '{details.cells[key][0]}', "
             f"names none of {whose} or their speakers, such as {' or '.join(map(repr, examples))}. "
             f"Say which column does, with {choice} (or columns.id)."
         )

@@ -67,7 +67,8 @@ def _read(
     blocks = _blocks(path, meaning)
     first = next(blocks)
     blocks = itertools.chain([first], blocks)
-    if first.head(_HEAD_LINES).filter(~_IS_COMMENT)["text"].head(1).str.contains(_JSON_START).any():
+    like_json = first.head(_HEAD_LINES).filter(~_IS_COMMENT)["text"].str.contains(_JSON_START)
+    if like_json.head(1).any() or 2 * like_json.sum() > len(like_json):
         return _filled(json_table(path, pl.concat(blocks).filter(~_IS_COMMENT).iter_rows())).meant(meaning)
     separator = "\t" if format_of(path) == WORKBOOK else meaning.separator or separator
     named = [name for name in meaning.roles.values() if not name.isdecimal()]

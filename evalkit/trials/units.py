@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from evalkit.trials.table import Trials
+from evalkit.trials.table import Side, Trials
 
 CONTRADICTIONS = 0.01
 """The share of non-target trials within one inferred speaker past which the labels are not about speakers."""
@@ -49,6 +49,15 @@ class Units:
         """(trials,) Whether the model and the test are of one unit."""
         return np.equal(*self.in_trials(trials))
 
+    def names(self, trials: Trials) -> pl.Series:
+        """What each number stands for: a speaker, the start of its ids, or else the first of them."""
+        names = []
+        for side in trials.judged.sides.values():
+            known = {"stated": side.speakers, "ids": _prefixes(side), "prefixes": _prefixes(side)}
+            names.append(known.get(self.source, side.ids).gather(np.argsort(side.ranks)))
+        numbers, firsts = np.unique(self.numbers, return_index=True)
+        return pl.Series([""] * (numbers[-1] + 1)).scatter(numbers, pl.concat(names).gather(firsts))
+
     def describe(self, count: int) -> str:
         return f"{count:,} {_NOUNS[self.source]}"
 
@@ -63,7 +72,7 @@ def find_units(trials: Trials) -> Units:
     stated = _numbered(trials, trials.models.speakers, trials.tests.speakers)
     if stated.all():
         return Units(stated, "stated")
-    prefixes = _numbered(trials, *(side.ids.str.extract(r"^([^/\\_-]*)") for side in (trials.models, trials.tests)))
+    prefixes = _numbered(trials, _prefixes(trials.models), _prefixes(trials.tests))
     same_prefix = Units(prefixes, "ids").within_one(trials)
     if np.array_equal(same_prefix, trials.labels):
         return Units(prefixes, "ids")
@@ -74,6 +83,10 @@ def find_units(trials: Trials) -> Units:
     if linked.within_one(trials)[~trials.labels].mean() <= CONTRADICTIONS:
         return linked
     return Units(np.arange(len(stated), dtype=np.int32), "none")
+
+
+def _prefixes(side: Side) -> pl.Series:
+    return side.ids.str.extract(r"^([^/\\_-]*)")
 
 
 def _numbered(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> NDArray[Any]:

@@ -13,11 +13,12 @@ from lir.plotting.expected_calibration_error import calculate_ece
 
 import evalkit
 from evalkit.analysis import Scored
+from evalkit.analysis.bounds import LN_10, elub
 from evalkit.components import Evidence
 from evalkit.errors import InputError
 from evalkit.forensic import calibrating
 from evalkit.forensic.calibrating import EVEN_ODDS, ByRegression, calibrate
-from evalkit.forensic.validating import LN_10, elub, validate
+from evalkit.forensic.validating import validate
 from evalkit.report import curves
 from evalkit.trials import Trials
 from tests.forensic.worlds import ONE_TRIAL, world
