@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from evalkit.analysis.paired import point_names
 from evalkit.analysis.verdicts import NOTHING_TO_CHOOSE
 from evalkit.chain.store import Progress, silent
 from evalkit.components.registry import installed
+from evalkit.cost import Cost
 from evalkit.engine.cache import Cache
 from evalkit.engine.keys import versions
 from evalkit.engine.plan import Plan, make_variants
@@ -37,6 +39,7 @@ def run(
     repeats: int = 1,
     no_speech: Literal["refuse", "neutral"] = "refuse",
     allow_commands: bool = False,
+    cost: Cost | str | Mapping[str, Any] | None = None,
     metrics: Sequence[str] = (),
     by: Sequence[str] = (),
     baseline: str | None = None,
@@ -57,6 +60,8 @@ def run(
     Nothing but the cache is written unless `out` names a run folder.
     """
     plan = make_plan(protocol, systems, conditions, data, settings, sweep, seed, repeats, no_speech, allow_commands)
+    if cost is not None:  # before any work, since calibration serves its prior
+        plan = replace(plan, protocol=replace(plan.protocol, cost=Cost.of(cost)))
     questions = Questions(
         metrics=metrics,
         by=by,

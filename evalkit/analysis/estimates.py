@@ -10,7 +10,7 @@ import numpy as np
 from evalkit.analysis.intervals import interval
 from evalkit.analysis.measuring import Chosen, Measured, Subset, measure
 from evalkit.analysis.paired import Estimate, against_rest
-from evalkit.analysis.results import OperatingPoint, Row
+from evalkit.analysis.results import Members, OperatingPoint, Row
 from evalkit.analysis.scored import Scored
 from evalkit.analysis.thresholds import FALSE_ALARM, MISS, THRESHOLD, Errors, Rate, Threshold
 from evalkit.cost import Cost
@@ -55,6 +55,7 @@ def estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: Co
         intervals=intervals,
         resampled=bootstrap.what if bootstrap else "",
         of_speakers=bool(bootstrap and bootstrap.of_speakers),
+        members=Members(subset.rows if subset.group else None),
         seeds=[one.seed for one in repeats if one.seed is not None],
         repeats=repeated,
         spread=_spread(repeated),

@@ -77,6 +77,26 @@ def evaluate(scored: Sequence[Scored], cost: Cost, *, provenance: Mapping[str, A
     )
 
 
+def break_down(results: Results, by: Sequence[str]) -> Results:
+    """The same results, with these breakdowns in place of any that they had."""
+    given = next((row.operating_point.threshold for row in results.rows if row.operating_point), None)
+    shown = [info for info in results.shown if not info.at_threshold]
+    again = evaluate(
+        results.scored,
+        results.cost,
+        provenance=results.provenance,
+        by=by,
+        metrics=[info.name for info in shown],
+        baseline=next((each.baseline for each in results.comparisons), None),
+        resamples=results.resamples,
+        seed=results.seed,
+        at_fa=results.at_fa,
+        threshold=None if results.at_fa else given,
+        gate=results.gate is not None,
+    )
+    return again.model_copy(update={"choices": results.choices, "gate": results.gate})
+
+
 def _estimates(
     scored: Sequence[Scored],
     lists: Sequence[Trials],

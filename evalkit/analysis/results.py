@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -58,6 +59,13 @@ class OperatingPoint(Record):
     """The baseline, where the threshold is its own."""
 
 
+@dataclass(frozen=True)
+class Members:
+    """A group's rows in its list of trials, for plots. They are not in results.json."""
+
+    rows: Any = field(default=None, compare=False)
+
+
 class _Figures(Place):
     group: dict[str, str] = {}
     """{column: value} in a breakdown; empty for all of the condition's trials."""
@@ -80,6 +88,7 @@ class _Figures(Place):
     """What the bootstrap drew, such as '40 speakers'."""
     of_speakers: bool = False
     """Whether those are known to be speakers."""
+    members: SkipValidation[Members] = Field(default=Members(), exclude=True, repr=False)
     seeds: list[int] = []
     repeats: dict[str, list[float]] = {}
     """Each metric's value at each seed, where there are several."""
@@ -163,7 +172,8 @@ class Results(Record):
     def caption(self) -> str:
         """States the cost, the metrics' rules and what the intervals mean."""
         sentences = [self.cost.caption, *self._weighting, *(metric.rule for metric in self.shown if metric.rule)]
-        if drawn := dict.fromkeys(row.resampled for row in self.rows if row.intervals and not row.group):
+        overall = [row for row in self.rows if not row.group] or self.rows
+        if drawn := dict.fromkeys(row.resampled for row in overall if row.intervals):
             units = re.sub(r" speakers(?= or [\d,]+ speakers( or|$))", "", " or ".join(drawn))  # "16 or 20 speakers"
             sentences.append(f"{CONFIDENCE:.0%} intervals: {self.resamples:,} resamples of {units}.")
         return " ".join(sentences)

@@ -11,9 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from evalkit.errors import InputError, suggest
+from evalkit.version import __version__
 
 if TYPE_CHECKING:
     from evalkit.tables import Meaning
+
+COST_HELP = "A preset such as sre08, evalita or voxsrc, or p_target=P,c_miss=C,c_fa=C[,normalize=true]."
 
 Names = list[str] | None
 ProtocolName = Annotated[str, typer.Argument(metavar="PROTOCOL", help="A built-in name or a file.")]
@@ -31,6 +34,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"evalkit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

@@ -19,7 +19,10 @@ WORSE = 3
 """The exit status of a failed gate."""
 
 Metrics = Annotated[Names, typer.Option(metavar="NAME", help="Show this metric instead of the usual ones.")]
-TableStyle = Annotated[str, typer.Option(metavar="STYLE", help="rich, markdown, latex or csv.")]
+By = Annotated[
+    Names, typer.Option(metavar="COLUMN", help="Break down by it. A,B gives each; repeating crosses; A:5:10 bins.")
+]
+TableStyle = Annotated[str, typer.Option(metavar="STYLE", help="rich, full, markdown, latex, paper or csv.")]
 Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")]
 At = Annotated[Names, typer.Option(metavar="V1,V2", help="Plot the curves of these swept values.")]
 
@@ -29,9 +32,7 @@ class Request:
     """What to measure, and how to show it."""
 
     metric: Metrics = None
-    by: Annotated[
-        Names, typer.Option(metavar="COLUMN", help="Break down by it. A,B gives each; repeating crosses; A:5:10 bins.")
-    ] = None
+    by: By = None
     baseline: Annotated[
         str | None, typer.Option(metavar="SYSTEM", help="Or a sweep point, KEY=VALUE; else the first.")
     ] = None

@@ -1,11 +1,9 @@
 """Progress on standard error: bars with the time left on a terminal, plain lines elsewhere."""
 
-import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress as Bars, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -14,13 +12,15 @@ from evalkit.chain.store import Advance, Progress
 from evalkit.text import printable
 
 LINE_SECONDS = 15
+QUICK_SECONDS = 1
+"""A quicker step leaves no line."""
 
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     console = Console(stderr=True)
     if not console.is_interactive:
-        yield partial(_lines, set())
+        yield _lines
         return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     with Bars(*columns, console=console, transient=True, redirect_stdout=False) as bars:
@@ -32,14 +32,14 @@ def showing_progress() -> Iterator[Progress]:
                 yield lambda: bars.advance(task)
             finally:
                 bars.remove_task(task)
-            if (seconds := time.monotonic() - started) >= 1:
+            if (seconds := time.monotonic() - started) >= QUICK_SECONDS:
                 console.print(f"{printable(label)}: {seconds:.1f} s", style="dim", markup=False, highlight=False)
 
         yield bar
 
 
 @contextmanager
-def _lines(seen: set[str], label: str, total: int) -> Iterator[Advance]:
+def _lines(label: str, total: int) -> Iterator[Advance]:
     started = shown = time.monotonic()
     done, label = 0, printable(label)
 
@@ -52,8 +52,5 @@ def _lines(seen: set[str], label: str, total: int) -> Iterator[Advance]:
             print(f"{label}: {done / total:.0%}, about {left:.0f} s left", file=sys.stderr)
 
     yield advance
-    # A step comes again for each partition, condition and sweep point. Only the slow repeats get a line.
-    step, seconds = re.sub(r" \(.*\):", ":", label), time.monotonic() - started
-    if step not in seen or seconds >= 1:
+    if (seconds := time.monotonic() - started) >= QUICK_SECONDS:
         print(f"{label}: {seconds:.1f} s", file=sys.stderr)
-    seen.add(step)

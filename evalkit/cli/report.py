@@ -2,28 +2,81 @@
 
 import sys
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.arguments import Names, command
-from evalkit.cli.output import At, Metrics, Plots, TableStyle
+from evalkit.cli.arguments import Names, command, pairs
+from evalkit.cli.output import At, By, Metrics, Plots, TableStyle
+from evalkit.errors import InputError
 from evalkit.text import printable
+
+if TYPE_CHECKING:
+    from evalkit.analysis import Results
+    from evalkit.report import Drawing
+
+_KINDS = "det, sweep, histogram, tippett, ece, pav or bayes-error"
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What to show of a run."""
+
+    metric: Metrics = None
+    system: Annotated[Names, typer.Option("--system", "-s", metavar="NAME", help="Only this one.")] = None
+    condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one.")] = None
+    by: By = None
+    intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True
+    name: Annotated[Names, typer.Option(metavar="OLD=NEW", help="Show a system, condition or group by a name.")] = None
+
+    def of(self, results: "Results") -> "Results":
+        from evalkit.analysis import break_down
+        from evalkit.report import narrow
+
+        results = break_down(results, self.by) if self.by else results
+        systems, conditions = self.system or (), self.condition or ()
+        return narrow(results, self.metric or (), self.intervals, systems=systems, conditions=conditions)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    plots: Plots = None
+    kind: Annotated[Names, typer.Option(metavar="NAME", help=f"Only this plot: {_KINDS}.")] = None
+    at: At = None
+    limits: Annotated[str | None, typer.Option(metavar="LOW,HIGH", help="Of a DET plot, in percent.")] = None
+    size: Annotated[str | None, typer.Option(metavar="WIDTH,HEIGHT", help="Of each panel, in inches.")] = None
+    together: Annotated[str | None, typer.Option(metavar="conditions|groups", help="Draw all in one plot.")] = None
+
+    @property
+    def file_type(self) -> str | None:
+        return self.plots or ("png" if any(vars(self).values()) else None)
+
+    def drawing(self) -> "Drawing":
+        from evalkit.report import Drawing
+
+        limits, size = _two_numbers(self.limits, "--limits"), _two_numbers(self.size, "--size")
+        return Drawing(limits=limits, size=size, together=self.together)
+
+
+def _two_numbers(text: str | None, option: str) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        first, second = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"{option} {text}: give two numbers with a comma between them.") from None
+    return first, second
 
 
 @command
 def report(
     run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The --out of an earlier run.")],
+    choice: Choice,
+    pictures: Pictures,
     table: TableStyle = "rich",
-    metric: Metrics = None,
-    intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True,
-    plots: Plots = None,
-    kind: Annotated[
-        Names,
-        typer.Option(metavar="NAME", help="Only this plot: det, sweep, histogram, tippett, ece, pav or bayes-error."),
-    ] = None,
-    at: At = None,
+    label: Annotated[str, typer.Option(metavar="KEY", help="The LaTeX label of --table paper.")] = "tab:results",
     nist: Annotated[
         str | None, typer.Option(metavar="FORM", help="Write submissions to OUT/nist-FORM: sre04, sre08, sre18, sre21.")
     ] = None,
@@ -34,17 +87,18 @@ def report(
     from evalkit.runs.staging import one_writer
 
     reports.check_style(table)
-    plots = plots or ("png" if kind or at else None)
+    plots, kinds, drawing = pictures.file_type, pictures.kind or (), pictures.drawing()
     if plots:
-        reports.check_plots(kind or (), plots)
+        reports.check_plots(kinds, plots)
     folder = run.parent if run.is_file() else run
     out = out or folder
     with one_writer(out) if (plots or nist) and out == folder and folder.is_dir() else nullcontext():
-        results = reports.narrow(reports.read_run(run, scores=bool(plots or nist)), metric or (), intervals)
+        results = choice.of(reports.read_run(run, scores=bool(plots or nist or choice.by)))
         written = reports.export_nist(results, out, nist) if nist else []
+        results = reports.rename(results, pairs(choice.name, "--name OLD=NEW"))
         if plots:
-            written += reports.save_plots(results, out / "plots", kind or (), plots, at or ())
+            written += reports.save_plots(results, out / "plots", kinds, plots, pictures.at or (), drawing)
     if not (plots or nist) or table != "rich":
-        reports.print_results(results, table)
+        reports.print_results(results, table, label)
     for path in written:
         print(f"Wrote {printable(str(path))}", file=sys.stderr)

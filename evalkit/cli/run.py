@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import Names, ProtocolName, Training, command, option_values, pairs
+from evalkit.cli.arguments import COST_HELP, Names, ProtocolName, Training, command, option_values, pairs
 from evalkit.cli.output import Request
 
 
@@ -20,6 +20,7 @@ def run(
     condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one, and what it calibrates on.")] = None,
     sweep: Annotated[Names, typer.Option(metavar="KEY=V1,V2", help="A result per value; several give a grid.")] = None,
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Run with N seeds, and show the spread.")] = 1,
+    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{COST_HELP} By default, the protocol's.")] = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:
     """Score systems on a protocol, and compare them. The run folder is runs/PROTOCOL by default."""
@@ -31,7 +32,7 @@ def run(
     request = replace(request, out=request.out or Path("runs", name))
     options = request.arguments() | training.arguments()
     options["sweep"] = {key: option_values(text) for key, text in pairs(sweep, "--sweep KEY=V1,V2").items()}
-    options |= {"conditions": condition or (), "repeats": repeats, "scheduler": scheduler}
+    options |= {"conditions": condition or (), "repeats": repeats, "cost": cost, "scheduler": scheduler}
     with showing_progress() as progress:
         results = running.run(protocol, system, progress=progress, **options)
     request.show(results)

@@ -1,20 +1,18 @@
 """evalkit eval, compare and fuse: the commands that work on scores, with no audio."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evalkit.cli.arguments import Names, Reads, command, meanings_of
+from evalkit.cli.arguments import COST_HELP, Names, Reads, command, meanings_of
 from evalkit.cli.output import Request
 from evalkit.errors import InputError
 from evalkit.text import readable
 
 if TYPE_CHECKING:
     from evalkit.trials.reading import Meanings
-
-_COST_HELP = "A preset such as sre08, evalita or voxsrc, or p_target=P,c_miss=C,c_fa=C[,normalize=true]."
 
 Files = list[Path] | None
 Llr = Annotated[bool, typer.Option("--llr", help="The score files hold natural-log likelihood ratios.")]
@@ -53,7 +51,7 @@ def eval_(
     targets: Annotated[Files, typer.Option(metavar="FILE", help="A file of target scores.")] = None,
     nontargets: Annotated[Files, typer.Option(metavar="FILE", help="Its non-target scores.")] = None,
     speakers: Annotated[Files, typer.Option(metavar="FILE", help="Lines of 'id speaker', or a table for --by.")] = None,
-    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{_COST_HELP} By default, sre08.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{COST_HELP} By default, sre08.")] = None,
     llr: Llr = False,
     lr_scale: LrScale = None,
 ) -> None:
@@ -79,7 +77,7 @@ def compare(
     inputs: Inputs,
     request: Request,
     condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one of the runs'.")] = None,
-    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{_COST_HELP} By default, the runs'.")] = None,
+    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{COST_HELP} By default, the runs'.")] = None,
     llr: Llr = False,
     lr_scale: LrScale = None,
 ) -> None:
@@ -104,7 +102,7 @@ def fuse(
     apply_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Their labels, to evaluate them too.")] = None,
     llrs: Annotated[Path | None, typer.Option(metavar="FILE", help="Write 'model test LLR' to this new file.")] = None,
     fuser: Annotated[str | None, typer.Option(metavar="NAME[:OPTION=VALUE,...]", help="Instead of the usual.")] = None,
-    cost: Annotated[str, typer.Option(metavar="NAME", help=_COST_HELP)] = "sre08",
+    cost: Annotated[str, typer.Option(metavar="NAME", help=COST_HELP)] = "sre08",
 ) -> None:
     """Calibrate one score file, or fuse several, into LLRs."""
     from evalkit.analysis import evaluate
@@ -117,6 +115,7 @@ def fuse(
         write_llrs(scored[-1], llrs)
     elif not scored[-1].trials.judged:
         raise InputError("the applied scores have no labels, so give --llrs FILE to write them to, or --apply-key.")
+    request = replace(request, table="full") if request.table == "rich" else request  # the weights are the point
     request.show(evaluate([one for one in scored if one.trials.judged], in_force, **options))
 
 

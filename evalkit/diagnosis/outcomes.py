@@ -75,6 +75,7 @@ def _equal_error_threshold(scored: Scored, cost: Cost) -> float:
 
 def _strength(scores: NDArray[Any], labels: NDArray[np.bool_]) -> NDArray[Any]:
     """On a scale that all systems and conditions share: the LLR, if both classes were normal and equally wide."""
+    scores = scores / (np.abs(scores).max() or 1)  # so that no square overflows
     targets, nontargets = scores[labels], scores[~labels]
     gap = abs(targets.mean() - nontargets.mean())
     variance = max((targets.var() + nontargets.var()) / 2, 1e-4 * gap**2) or 1

@@ -1,6 +1,7 @@
 """Turns results into charts: one of each kind for each condition."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from evalkit.components import Array
 from evalkit.cost import Cost
 from evalkit.errors import InputError, suggest
 from evalkit.report import curves, ratios
-from evalkit.report.drawing import COLORS, DASHES, GREY, GUIDE, Axis, Chart, Panel, Style, Trace
+from evalkit.report.drawing import COLORS, DASHES, GREY, GUIDE, USUAL, Axis, Chart, Drawing, Panel, Style, Trace
 from evalkit.report.ratios import Ratios
 from evalkit.report.wording import MARK, grouped, system_label
 from evalkit.text import settings, show
@@ -39,21 +40,29 @@ class _Series(NamedTuple):
     scored: Scored
 
 
-def make_charts(results: Results, kinds: Sequence[str] = (), at: Sequence[str] = ()) -> Iterator[Chart]:
+def make_charts(
+    results: Results, kinds: Sequence[str] = (), at: Sequence[str] = (), drawing: Drawing = USUAL
+) -> Iterator[Chart]:
     """Charts of these kinds, or of all, wherever the results allow them.
 
     Curves are those of the first seed, at the sweep points that have the values `at`; by default, three of them.
     """
     rows = [row for row in results.rows if not row.group]
     points, systems = _chosen_points(rows, at), list(dict.fromkeys(row.system for row in rows))
+    if drawing.together == "groups" and all(row.members.rows is None for row in results.rows):
+        raise InputError("there are no groups to draw together. Add --by COLUMN.")
+    curves_of = _CURVES | {"det": partial(_det, limits=drawing.limits)}
     for kind in kinds or PLOT_KINDS:
-        for condition, own in grouped(rows, lambda row: row.condition).items():
+        together = None if kind == "sweep" else drawing.together
+        drawn = [row for row in results.rows if bool(row.group) == (together == "groups")]
+        plots = {"": drawn} if together == "conditions" else grouped(drawn, lambda row: row.condition)
+        for condition, own in plots.items():
             if kind == "sweep":
                 panels, legend = _sweep(own, results.shown, systems)
             else:
                 series = _series(results, own, systems, points)
                 series = [one for one in series if kind in ("det", "histogram") or one.scored.llrs is not None]
-                panels, legend = _CURVES[kind](series, results.cost) if series else ([], {})
+                panels, legend = curves_of[kind](series, results.cost) if series else ([], {})
             if panels:
                 marked = kind != "histogram" and any(MARK in label for label in legend)
                 legend |= {f"{MARK} fitted on these trials": _WORDS} if marked else {}
@@ -94,16 +103,25 @@ def _label(row: Row, sweep: dict[str, Any]) -> str:
 
 
 def _series(results: Results, rows: Sequence[Row], systems: list[str], points: list[str]) -> list[_Series]:
-    series = []
-    for row in rows:
-        point, system = settings(row.sweep), systems.index(row.system)
-        if row.targets and row.nontargets and (not point or point in points) and (found := results.scored_for(row)):
-            style = _style(points.index(point) if point else len(points), system) if points[1:] else _style(system)
-            series.append(_Series(_label(row, row.sweep), style, found[0].judged()))
+    """Systems differ by their dashes, so that they stay apart in grey, and by colour unless something else does."""
+    several = len({row.condition for row in rows}) > 1
+    rows = [row for row in rows if row.targets and row.nontargets and settings(row.sweep) in ("", *points)]
+    places = [", ".join(filter(None, [row.condition * several, settings(row.group)])) for row in rows]
+    variants = [(place, settings(row.sweep) * bool(points[1:])) for place, row in zip(places, rows, strict=True)]
+    distinct, series = list(dict.fromkeys(variants)), []
+    for row, place, variant in zip(rows, places, variants, strict=True):
+        if found := results.scored_for(row):
+            system = systems.index(row.system)
+            color = distinct.index(variant) if distinct[1:] else system
+            style = _style(color, system if systems[1:] else color)
+            scored = found[0]
+            if row.group:
+                scored = scored.keeping(np.isin(np.arange(len(scored.trials)), row.members.rows))
+            series.append(_Series(", ".join(filter(None, [_label(row, row.sweep), place])), style, scored.judged()))
     return series
 
 
-def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
+def _det(series: Sequence[_Series], cost: Cost, limits: tuple[float, float] | None = None) -> Drawn:
     lines, marks, equal = [], [], []
     legend = {one.label: one.style for one in series} | {"least cost": Style(shape="circle")}
     for _, style, scored in series:
@@ -123,9 +141,10 @@ def _det(series: Sequence[_Series], cost: Cost) -> Drawn:
     ticks = curves.probit(np.array(_DET_PERCENTS) / 100)
     first = np.clip(np.searchsorted(ticks, needed.min(initial=0)) - 1, 0, _DET_PERCENTS.index(0.1))
     last = np.clip(np.searchsorted(ticks, needed.max(initial=0)), _DET_PERCENTS.index(60), len(ticks) - 1)
-    low, high = ticks[first], ticks[last]
+    low, high = (ticks[first], ticks[last]) if limits is None else curves.probit(np.array(limits) / 100)
     crowded = (0.01, 2, 10, 60) if high - low > 6 else (2, 10, 60) if high - low > 4.8 else ()
-    labels = {ticks[n]: f"{_DET_PERCENTS[n]:g}" for n in range(first, last + 1) if _DET_PERCENTS[n] not in crowded}
+    marked = zip(ticks, _DET_PERCENTS, strict=True)
+    labels = {tick: f"{percent:g}" for tick, percent in marked if low <= tick <= high and percent not in crowded}
     points = [Trace(curves.probit(x).clip(low, high), curves.probit(y).clip(low, high), style) for x, y, style in marks]
     axes = Axis("False-alarm rate (%)", low, high, labels), Axis("Miss rate (%)", low, high, labels)
     return [Panel("", *axes, [Trace([low, high], [low, high], GUIDE), *lines, *points])], legend

@@ -18,15 +18,15 @@ _ELSEWHERE = "report.html or --table markdown"
 
 
 def terminal_text(summary: Summary, console: Console) -> Text:
+    """The verdict comes last, where the screen stops."""
     tables = [table for table in summary.tables if not table.minor or len(table.lines) <= _FEW_LINES]
-    listings = [listing for listing in summary.listings if not listing.minor or len(listing.entries) <= _FEW_LINES]
-    blocks = [[*_table(table, console)] for table in tables] + [[*_listing(one, console)] for one in listings]
-    left = [table.title for table in summary.tables if table not in tables]
-    left += [listing.title for listing in summary.listings if listing not in listings]
-    if left:
+    blocks = [[*_table(table, console)] for table in tables] + [[*_listing(one, console)] for one in summary.listings]
+    if left := [table.title for table in summary.tables if table not in tables]:
         blocks.append([*_wrapped(f"Also in {_ELSEWHERE}: {'; '.join(left).lower()}.", console, style="dim")])
     if summary.notes:
         blocks.append([line for note in summary.notes for line in _wrapped(note, console, "Note: ", "yellow")])
+    if summary.verdict:
+        blocks.append([line for sentence in summary.verdict for line in _wrapped(sentence, console, style="bold")])
     return Text("\n\n").join(Text("\n").join(block) for block in blocks)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evalkit.analysis.results import Results, Row
 from evalkit.errors import first_few
 from evalkit.report.table import Listing
-from evalkit.report.wording import grouped
+from evalkit.report.wording import grouped, point_label
 from evalkit.text import settings
 
 
@@ -43,9 +43,8 @@ def gate_sentence(results: Results) -> str:
     losses = []
     for each in gate.worse:
         metric = metrics[each.metric]
-        system = " at ".join(filter(None, [each.system, settings(each.sweep)]))
         change = f"{metric.heading} {metric.display(each.difference, signed=True)}"
-        losses.append(f"{system} is worse than {each.baseline} on {each.condition} ({change})")
+        losses.append(f"{point_label(each)} is worse than {each.baseline} on {each.condition} ({change})")
     if losses:
         return f"The gate fails: {first_few(losses, 10, '; ')}."
     if not gate.passed:

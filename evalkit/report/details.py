@@ -30,7 +30,7 @@ def weight_tables(rows: Sequence[Row]) -> list[ResultTable]:
         title += " of the first seed" if any(row.spread for row in own) else ""
         caption = _FOLDS if any(map(cross_validated, own)) else ""
         headings = ("System", "Condition", *swept, "Fitted on")
-        tables.append(ResultTable(title, "", headings, columns, lines, caption=caption, minor=plain))
+        tables.append(ResultTable(title, "", headings, columns, lines, caption=caption))
     return tables
 
 
@@ -46,7 +46,7 @@ def decided(rows: Sequence[Row]) -> list[Listing]:
 
     listings = [
         Listing("Decided by the data", _per_system(rows, lambda row: _joined(common[row.system]))),
-        Listing("Decided per condition or sweep point", _per_system(rows, varying), minor=True),
+        Listing("Decided per condition or sweep point", _per_system(rows, varying)),
     ]
     return [listing for listing in listings if listing.entries]
 

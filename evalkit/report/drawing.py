@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from evalkit.components import Array
+from evalkit.errors import InputError
 
 # Okabe and Ito's colours, which stay apart under colour blindness, less the pale yellow.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#222222")
@@ -23,6 +24,29 @@ class Style(NamedTuple):
 
 
 GUIDE = Style(shape="guide")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drawing:
+    """The user's wishes for plots."""
+
+    limits: tuple[float, float] | None = None
+    """Of a DET plot's axes, in percent."""
+    size: tuple[float, float] | None = None
+    """Each panel's width and height, in inches."""
+    together: str | None = None
+    """With 'conditions' or 'groups', one plot has the curves of all."""
+
+    def __post_init__(self) -> None:
+        if self.limits and not 0 < self.limits[0] < self.limits[1] < 100:
+            raise InputError("a DET plot's limits are two percentages, above 0 and under 100, as in 0.1,40.")
+        if self.size and not all(1 <= side <= 30 for side in self.size):
+            raise InputError("a plot's size is its width and height, from 1 to 30 inches, as in 3.3,3.")
+        if self.together not in (None, "conditions", "groups"):
+            raise InputError(f"plots can show 'conditions' or 'groups' together, not '{self.together}'.")
+
+
+USUAL = Drawing()
 
 
 class Trace(NamedTuple):

@@ -1,29 +1,26 @@
-"""Results as Markdown, LaTeX and CSV."""
+"""Results as Markdown and CSV."""
 
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 import polars as pl
 
 from evalkit.analysis.results import Comparison, Results, Row
-from evalkit.report.grid import Grid, layouts
 from evalkit.report.summary import summarize
 from evalkit.report.table import Cell, ResultTable
 from evalkit.report.wording import SELF_CALIBRATED, grouped, self_calibrated
-from evalkit.text import latex, markdown, settings, spreadsheet
-
-# About what a page of the article class holds in its footnote size.
-_LATEX_CHARACTERS = 80
-_LATEX_ROWS = 44
-_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}"
+from evalkit.text import markdown, settings, spreadsheet
 
 
 def to_markdown(results: Results) -> str:
     summary = summarize(results)
-    blocks = []
+    blocks = [markdown(sentence) for sentence in summary.verdict]
     for table in summary.tables:
-        blocks += [table.title and f"**{markdown(table.title)}**", _markdown_table(table), markdown(_caption(table))]
-    for title, entries, _ in summary.listings:
+        blocks += [
+            table.title and f"**{markdown(table.title)}**",
+            _markdown_table(table),
+            markdown(full_caption(table)),
+        ]
+    for title, entries in summary.listings:
         blocks += [f"**{title}**", "\n".join(f"- {markdown(f'{label}: {text}')}" for label, text in entries)]
     blocks += [f"Note: {markdown(note)}" for note in summary.notes]
     return "\n\n".join(filter(None, blocks)) + "\n"
@@ -47,77 +44,11 @@ def _markdown_table(table: ResultTable) -> str:
     return "\n".join(f"| {' | '.join(row[0 if table.section_heading else 1 :])} |" for row in padded)
 
 
-def _caption(table: ResultTable) -> str:
+def full_caption(table: ResultTable) -> str:
     """With the sections' remarks, for which these tables have no room."""
     alike = grouped(table.remarks, table.remarks.__getitem__)
     remarks = [f"{'; '.join(sections)}: {remark}." for remark, sections in alike.items()]
     return " ".join(filter(None, [table.caption, table.bold_note, *remarks]))
-
-
-def to_latex(results: Results) -> str:
-    summary = summarize(results)
-    lines = [r"% Needs \usepackage{booktabs,graphicx}."]
-    for table in summary.tables:
-        pieces = [piece for grid in layouts(table, _LATEX_CHARACTERS)[0] for piece in _tabulars(grid)]
-        for number, tabular in enumerate(pieces):
-            caption = "Continued." if number else _caption(table)
-            caption = f"{table.title}. {caption}" if table.title else caption
-            lines += [r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{latex(caption)}}}"]
-            lines += [_SHRINK_TO_FIT + "{%", *tabular, r"\end{table}", ""]
-    for title, entries, _ in summary.listings:
-        items = [rf"\item {latex(f'{label}: {text}')}" for label, text in entries]
-        lines += [rf"\noindent\textbf{{{title}}}", r"\begin{itemize}", *items, r"\end{itemize}", ""]
-    lines += [rf"\noindent Note: {latex(note)}\par" for note in summary.notes]
-    return "\n".join(lines).rstrip() + "\n"
-
-
-def _tabulars(grid: Grid) -> Iterator[list[str]]:
-    """One for each page, since LaTeX lets a longer one run off the paper."""
-    table = grid.table
-    labels = [table.section_heading, *table.label_headings]
-
-    def row(names: Iterable[str], cells: Iterable[str]) -> str:
-        return " & ".join([*map(latex, names), *cells][0 if table.section_heading else 1 :]) + r" \\"
-
-    edge = len(labels) - (not table.section_heading)
-    head = [rf"\begin{{tabular}}{{{'l' * edge}{'c' * len(table.columns)}}}", r"\toprule"]
-    if table.groups:
-        spans = [rf"\multicolumn{{{len(own)}}}{{c}}{{{latex(name)}}}" for name, own in table.groups.items()]
-        head.append(row([""] * len(labels), spans))
-        for own in table.groups.values():
-            head.append(rf"\cmidrule(lr){{{edge + 1}-{edge + len(own)}}}")
-            edge += len(own)
-    head.append(row(labels, (latex(column.heading) for column in table.columns)))
-
-    pages: list[list[str]] = [[]]
-    for section, lines in table.sections.items():
-        body = []
-        for number, line in enumerate(lines):
-            cells = [line.cell(column) for column in table.columns]
-            body.append(row(["" if number else section, *line.labels], (_latex_cell(c, grid.stacked) for c in cells)))
-            if grid.stacked and any(cell.interval for cell in cells):
-                body.append(row([""] * len(labels), (_small(cell.compact) for cell in cells)))
-        for start in range(0, len(body), _LATEX_ROWS):
-            chunk = body[start : start + _LATEX_ROWS]
-            if len(pages[-1]) + len(chunk) > _LATEX_ROWS:
-                pages.append([])
-            pages[-1] += [r"\midrule", *chunk]
-    for page in pages:
-        yield [*head, *page, r"\bottomrule", r"\end{tabular}}"]
-
-
-def _latex_cell(cell: Cell, stacked: bool) -> str:
-    value = rf"\textbf{{{_number(cell.value)}}}" if cell.tone else _number(cell.value)
-    interval = "" if stacked else _small(cell.bracketed)
-    return " ".join(filter(None, [value, latex(cell.spread), interval, latex(cell.p_value)]))
-
-
-def _number(text: str) -> str:
-    return latex(text).replace("-", "$-$").replace("\N{EN DASH}", "--")
-
-
-def _small(interval: str) -> str:
-    return interval and rf"{{\scriptsize {_number(interval)}}}"
 
 
 def to_csv(results: Results) -> str:

@@ -1,18 +1,20 @@
 """Charts as PNG, SVG or PDF files."""
 
+import io
 import logging
 import math
 import re
 import textwrap
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalkit.analysis.results import Results
 from evalkit.errors import InputError, suggest
 from evalkit.report.charts import PLOT_KINDS, make_charts
-from evalkit.report.drawing import Chart, Panel, Style
+from evalkit.report.drawing import USUAL, Chart, Drawing, Panel, Style
 from evalkit.runs.staging import staging
 from evalkit.text import FileNames, printable
 
@@ -45,47 +47,76 @@ def check_plots(kinds: Sequence[str], file_type: str) -> None:
             raise InputError(f"there is no plot called '{kind}'. {suggest(kind, PLOT_KINDS)}")
 
 
-def save_plots(
-    results: Results, folder: str | Path, kinds: Sequence[str] = (), file_type: str = "png", at: Sequence[str] = ()
-) -> list[Path]:
-    """Write folder/KIND-CONDITION.png for these kinds, or for all that the results allow.
+def figures(
+    results: Results, kinds: Sequence[str] = (), at: Sequence[str] = (), drawing: Drawing = USUAL
+) -> dict[str, "Figure"]:
+    """Matplotlib figures named KIND-CONDITION, of these kinds or of all that the results allow. Notebooks show them.
 
     `at` chooses the sweep points whose curves are drawn, as '5,20' or as 'background.minutes=5,20'.
     """
     import matplotlib
 
-    check_plots(kinds, file_type)
-    charts, names = list(make_charts(results, list(dict.fromkeys(kinds)), at)), FileNames()
+    check_plots(kinds, "png")
+    charts = list(make_charts(results, list(dict.fromkeys(kinds)), at, drawing))
     for kind in kinds:
         if not any(chart.kind == kind for chart in charts):
             log.warning("no %s plot was drawn: it needs %s.", kind, _NEEDS.get(kind, "scores of both classes"))
+    with matplotlib.rc_context(_SETTINGS):
+        return {_name(chart, drawing): _figure(chart, drawing.size) for chart in charts}
+
+
+def save_plots(
+    results: Results,
+    folder: str | Path,
+    kinds: Sequence[str] = (),
+    file_type: str = "png",
+    at: Sequence[str] = (),
+    drawing: Drawing = USUAL,
+) -> list[Path]:
+    """Write each of the `figures` into a folder."""
+    import matplotlib
+
+    check_plots(kinds, file_type)
+    drawn, names = figures(results, kinds, at, drawing), FileNames()
     with (
         staging(Path(folder)) as stage,
         matplotlib.rc_context(_SETTINGS),
         warnings.catch_warnings(record=True) as caught,
     ):
         warnings.filterwarnings("always", "Glyph")
-        for chart in charts:
-            name = names.path("-".join(filter(None, [chart.kind, chart.condition])), suffix=f".{file_type}")
-            _figure(chart).savefig(stage.path(name), dpi=180, metadata=_METADATA[file_type], bbox_inches="tight")
+        for name, figure in drawn.items():
+            path = stage.path(names.path(name, suffix=f".{file_type}"))
+            figure.savefig(path, dpi=180, metadata=_METADATA[file_type], bbox_inches="tight")
         stage.commit()
     if file_type != "svg" and any("Glyph" in str(warning.message) for warning in caught):
         log.warning("the plots' font lacks some characters of the names. SVG plots use the viewer's fonts.")
     return [Path(folder, name) for name in stage.names]
 
 
-def _figure(chart: Chart) -> "Figure":
+def _name(chart: Chart, drawing: Drawing) -> str:
+    return "-".join(filter(None, [chart.kind, chart.condition, "" if chart.kind == "sweep" else drawing.together]))
+
+
+def _png(figure: "Figure") -> bytes:
+    image = io.BytesIO()
+    figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
+    return image.getvalue()
+
+
+def _figure(chart: Chart, size: tuple[float, float] | None) -> "Figure":
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
     count = len(chart.panels)
     across = 2 if count == 4 else min(count, 3)
     down = math.ceil(count / across)
-    width, height = (4.2, 4.2) if count == 1 else (3.5, 2.9)
+    width, height = size or ((4.2, 4.2) if count == 1 else (3.5, 2.9))
     figure = Figure((across * width, down * height), layout="constrained")
+    figure._repr_png_ = partial(_png, figure)  # type: ignore[attr-defined]  # for notebooks without pyplot
     for number, panel in enumerate(chart.panels, 1):
         _draw(figure.add_subplot(down, across, number), panel)
-    figure.suptitle(printable(chart.condition), fontweight="bold")
+    if chart.condition and size is None:  # a figure that is sized for a paper has a caption instead
+        figure.suptitle(printable(chart.condition), fontweight="bold")
     handles = [Line2D([], [], **_line_options(style)) for style in chart.legend.values()]
     labels = [printable(label) for label in chart.legend]
     # Below the figure, which grows to hold it when saved: a legend hides no curve and no name is cut.

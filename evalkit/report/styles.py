@@ -1,8 +1,8 @@
 """Prints what the user chose of the results, in the style that they chose."""
 
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 from rich.console import Console
 
@@ -11,12 +11,12 @@ from evalkit.diagnosis import Diagnosis
 from evalkit.errors import InputError, suggest
 from evalkit.report.console import terminal_text
 from evalkit.report.errors import summarize_errors
-from evalkit.report.markup import to_csv, to_latex, to_markdown
+from evalkit.report.markup import to_csv, to_markdown
 from evalkit.report.summary import summarize
 from evalkit.report.table import Summary
+from evalkit.report.tex import LABEL, to_latex, to_paper
 
-_WRITERS = {"markdown": to_markdown, "latex": to_latex, "csv": to_csv}
-STYLES = ("rich", *_WRITERS)
+STYLES = ("rich", "full", "markdown", "latex", "paper", "csv")
 
 
 def check_style(style: str) -> None:
@@ -25,13 +25,19 @@ def check_style(style: str) -> None:
         raise InputError(f"there is no table style called '{style}'. {suggest(style, STYLES)}")
 
 
-def print_results(results: Results, style: str = "rich") -> None:
-    """Print the tables, weights and notes on standard output."""
+def print_results(results: Results, style: str = "rich", label: str = LABEL) -> None:
+    """Print the tables and notes on standard output. `label` is that of a paper's table."""
     check_style(style)
-    if style in _WRITERS:
-        sys.stdout.write(_encodable(_WRITERS[style](results)))
+    writers: dict[str, Callable[[Results], str]] = {
+        "markdown": to_markdown,
+        "latex": to_latex,
+        "paper": partial(to_paper, label=label),
+        "csv": to_csv,
+    }
+    if style in writers:
+        sys.stdout.write(_encodable(writers[style](results)))
     else:
-        _print(summarize(results))
+        _print(summarize(results, details=style == "full"))
 
 
 def print_errors(diagnosis: Diagnosis) -> None:
@@ -48,22 +54,6 @@ def _print(summary: Summary) -> None:
         emoji=False,
         highlight=False,
     )
-
-
-def narrow(results: Results, metrics: Sequence[str] = (), intervals: bool = True) -> Results:
-    """The same results, showing these metrics in this order, and perhaps with no intervals or paired differences."""
-    known = {metric.name: metric for metric in results.metrics}
-    changes: dict[str, Any] = {}
-    for name in metrics:
-        if name not in known:
-            raise InputError(f"this run has no metric called '{name}'. {suggest(name, known)}")
-    if metrics:
-        order = dict.fromkeys([*metrics, *known])
-        changes["metrics"] = [known[name].model_copy(update={"shown": name in metrics}) for name in order]
-    if not intervals:
-        changes |= {"rows": [row.model_copy(update={"intervals": {}}) for row in results.rows], "comparisons": []}
-        changes["group_comparisons"] = []
-    return results.model_copy(update=changes)
 
 
 def _encodable(text: str) -> str:

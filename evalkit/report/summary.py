@@ -9,6 +9,7 @@ from evalkit.errors import first_few
 from evalkit.report import decisions
 from evalkit.report.details import decided, weight_tables
 from evalkit.report.table import Cell, Column, Line, ResultTable, Summary
+from evalkit.report.verdict import verdict
 from evalkit.report.wording import MARK, SELF_CALIBRATED, cross_validated, grouped, self_calibrated, system_label
 from evalkit.text import settings, show
 
@@ -18,7 +19,8 @@ _FOLD_FROM_CONDITIONS = 6
 _FOLD_MOST_GROUPS = 4
 
 
-def summarize(results: Results) -> Summary:
+def summarize(results: Results, details: bool = True) -> Summary:
+    """The `details` are the weights, and the values that the data decided."""
     whole = [row for row in results.rows if not row.group]
     usual, at_threshold = (_Layout(results, flag) for flag in (False, True))
     tables: list[ResultTable] = []
@@ -34,9 +36,10 @@ def summarize(results: Results) -> Summary:
     for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
         both = usual.differences(pairs, _by(by)), at_threshold.differences(pairs, f" at the threshold{_by(by)}")
         tables += [replace(table, minor=bool(by)) for table in both]
-    tables = [table for table in tables if table.lines] + weight_tables(whole)
-    verdict = [decisions.gate_sentence(results)] if results.gate else []
-    return Summary(tables, decisions.choices(results) + decided(whole), [*results.notes, *verdict])
+    tables, listings = [table for table in tables if table.lines], decisions.choices(results)
+    if details:
+        tables, listings = tables + weight_tables(whole), listings + decided(whole)
+    return Summary(tables, listings, results.notes, verdict(results))
 
 
 def _by(columns: Sequence[str]) -> str:
@@ -60,8 +63,8 @@ class _Layout:
         cells = []
         for rivals in grouped(rows, lambda row: (row.condition, settings(row.group), row.trials)).values():
             for metric in self.metrics:
-                best = _best(rivals, metric)
-                cells += [(row, metric, _figure(row, metric, best, reasons)) for row in rivals]
+                best = best_value(rivals, metric)
+                cells += [(row, metric, figure_cell(row, metric, best, reasons)) for row in rivals]
         table = self._arrange(title, [(row, metric, cell) for row, metric, cell in cells if cell.value])
         table = table if rows[0].group else _flattened(table)  # groups differ in size, so each shows its counts
 
@@ -160,7 +163,7 @@ def _fold(conditions: Sequence[str]) -> dict[str, tuple[str, str]]:
     return parts if full and 1 < len(groups) <= _FOLD_MOST_GROUPS else {}
 
 
-def _best(rivals: Sequence[Row], metric: MetricInfo) -> str:
+def best_value(rivals: Sequence[Row], metric: MetricInfo) -> str:
     """The best value as printed, or nothing where no value is worse."""
     values = [value for row in rivals if (value := row.metrics.get(metric.name)) is not None]
     if metric.decimals is None or len({metric.display(value) for value in values}) < 2:
@@ -168,7 +171,7 @@ def _best(rivals: Sequence[Row], metric: MetricInfo) -> str:
     return metric.display(min(values) if metric.lower_is_better else max(values))
 
 
-def _figure(row: Row, metric: MetricInfo, best: str, reasons: list[str]) -> Cell:
+def figure_cell(row: Row, metric: MetricInfo, best: str, reasons: list[str]) -> Cell:
     if metric.name not in row.metrics:
         return Cell()
     if (value := row.metrics[metric.name]) is None:

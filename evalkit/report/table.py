@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Literal, NamedTuple, Self
@@ -116,10 +116,11 @@ class ResultTable:
 class Listing(NamedTuple):
     title: str
     entries: list[tuple[str, str]]
-    minor: bool = False
 
 
 class Summary(NamedTuple):
     tables: list[ResultTable]
+    """The main one comes first."""
     listings: list[Listing]
     notes: list[str]
+    verdict: Sequence[str] = ()

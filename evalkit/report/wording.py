@@ -4,6 +4,8 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from evalkit.analysis.results import Row
+from evalkit.analysis.scored import Place
+from evalkit.text import settings
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -29,3 +31,7 @@ def cross_validated(row: Row) -> bool:
 
 def system_label(row: Row) -> str:
     return f"{row.system} {MARK}" if self_calibrated(row) else row.system
+
+
+def point_label(place: Place) -> str:
+    return " at ".join(filter(None, [place.system, settings(place.sweep)]))

@@ -185,7 +185,8 @@ def test_the_page_refers_to_nothing_outside_itself(sweep):
     html = page(sweep)
     parsed = Page(html)
     assert not parsed.tags & {"script", "link", "img", "iframe", "object", "embed", "use", "image"}
-    assert not parsed.attributes & {"src", "href", "xlink:href", "srcset", "data"}
+    assert not parsed.attributes & {"src", "xlink:href", "srcset", "data"}
+    assert {*re.findall(r'href="([^"]*)', html)} == {f"#{name}" for name in re.findall(r' id="([^"]*)', html)}
     assert not re.search(r"url\(|@import|https?:", html)
     assert {"Detection error trade-off, first seed", "Metrics against the swept value", "Provenance"} <= {*parsed.texts}
 

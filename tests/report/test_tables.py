@@ -15,7 +15,7 @@ from evalkit.report import narrow, print_results, results_html
 from evalkit.report.page import page
 from tests.report.synthetic import make_results, make_scored, make_trials
 
-TEXT_STYLES = ("rich", "markdown", "latex")
+TEXT_STYLES = ("full", "markdown", "latex")
 FIVE = ("jfa", "gsv-svm", "glds-svm", "qut-fusion", "ivector-plda")
 # Metrics that no plugin defines: the report must need nothing but their descriptions.
 ERROR = MetricInfo(name="error", label="Error", percent=True, decimals=1, rule="Error: by hand.")
@@ -64,6 +64,9 @@ def test_the_terminal_table_by_hand(printed):
         "─────────────────────────────────────────────────────────────\n"
         "Negative is better, except for Gain. Paired 95% intervals and p-values,\n"
         "Bonferroni-corrected for 2 comparisons. * p < 0.05.\n"
+        "\n"
+        "On calls, new has the lowest Error: 5.0% (95% interval 4.0 to 7.0). new is\n"
+        "significantly better than old.\n"
     )
 
 
@@ -163,7 +166,7 @@ def test_values_that_the_data_decided_are_merged_where_they_agree(printed):
     trials, resolved = make_trials(), {"f": {"rank": 43, "cohort": 90}, "m": {"rank": 45, "cohort": 90}}
     scored = [make_scored("jfa", name, trials, resolved=resolved) for name in ("a", "b")]
     scored.append(make_scored("jfa", "c", trials, resolved={"": {"rank": 7, "cohort": 90}}))
-    text = printed(evaluate(scored, Cost(), resamples=0))
+    text = printed(evaluate(scored, Cost(), resamples=0), "full")
     assert "  jfa  cohort 90\n" in text
     assert "  jfa on a, b  rank 43 (f), 45 (m)\n  jfa on c     rank 7\n" in text
 
@@ -196,6 +199,7 @@ def test_unknown_choices_are_refused():
 def test_training_sizes_are_left_to_the_page(printed):
     resolved = {"all": {"ubm examples": 18, "t-cohort examples": 9}}
     results = evaluate([make_scored("jfa", "a", make_trials(), resolved=resolved)], Cost(), resamples=0)
-    assert "t-cohort examples 9" in (text := printed(results))
+    assert "t-cohort examples 9" in (text := printed(results, "full"))
+    assert "t-cohort" not in printed(results)
     assert "ubm examples" not in text
     assert "ubm examples 18" in page(results)
