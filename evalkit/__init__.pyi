@@ -10,4 +10,5 @@ from .report import read_run as read_run
 from .running import run as run
 from .saved.exporting import export as export
 from .saved.verifier import Speaker as Speaker, Verifier as Verifier
+from .stressing import robustness as robustness
 from .version import __version__ as __version__

@@ -121,13 +121,17 @@ def make_plan(
         raise InputError(f"the seed must be 0 or more, not {seed}.")
     if no_speech not in ("refuse", "neutral"):
         raise InputError(f"no_speech must be 'refuse' or 'neutral', not '{no_speech}'.")
-    sources = [systems] if isinstance(systems, str | Path | Mapping) else systems
-    files = [SystemFile.load(source, name=f"system {number}") for number, source in enumerate(sources, 1)]
+    files = load_systems(systems)
     folders = {name: Path(folder) for name, folder in (data or {}).items()}
     loaded = load_protocol(protocol, data=folders, conditions=conditions, allow_commands=allow_commands)
     points = {key: list(values) for key, values in (sweep or {}).items()}
     variants = make_variants(loaded, files, settings or {}, points, range(seed, seed + repeats))
     return Plan(loaded, variants, no_speech == "neutral")
+
+
+def load_systems(systems: SystemSource | Sequence[SystemSource]) -> list[SystemFile]:
+    sources = [systems] if isinstance(systems, str | Path | Mapping) or callable(systems) else systems
+    return [SystemFile.load(source, name=f"system {number}") for number, source in enumerate(sources, 1)]
 
 
 def provenance(plan: Plan) -> dict[str, Any]:

@@ -18,6 +18,8 @@ from evalkit.text import show
 
 FORMAT = 1
 CONFIDENCE = 0.95
+GRID, KIND, LEVEL, CLEAN = "grid", "kind", "level", "clean"
+"""A robustness run has its grid's name in the provenance, and each row's kind and level in its sweep."""
 
 
 class MetricInfo(Record):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from evalkit.trials.units import FEWEST_UNITS, find_units
 FEW_SPEAKERS = 60
 FOLDS_OF_FEW, FOLDS_OF_MANY = 10, 4  # each fit leaves out two folds, which few speakers can less afford
 TOO_FEW = f"Calibration by cross-validation needs {FEWEST_UNITS} speakers, with both classes of trial among any of them"
+
+Judged = tuple[Trials, Sequence[Array]] | None
+"""The same trials with other scores, such as degraded ones, to which the weights are applied instead."""
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,16 @@ class Folds:
         low, high = pair
         return (self.of_models != low) & (self.of_models != high) & (self.of_tests != low) & (self.of_tests != high)
 
-    def llrs(self, fuser: Fuser, trials: Trials, parts: Sequence[Array], cost: Cost, condition: str) -> Array:
+    def llrs(
+        self, fuser: Fuser, trials: Trials, parts: Sequence[Array], cost: Cost, condition: str, judged: Judged = None
+    ) -> Array:
         """(trials,) Each by weights that saw neither of its speakers."""
+        judged_trials, judged_parts = judged or (trials, parts)
 
         def of_pair(pair: tuple[int, int]) -> Array:
             fitted, applied = np.flatnonzero(self.without(pair)), np.flatnonzero(self.between(pair))
             calibration = Calibration.fit(fuser, trials.take(fitted), [part[fitted] for part in parts], cost, condition)
-            return calibration.apply(trials.take(applied), [part[applied] for part in parts])
+            return calibration.apply(judged_trials.take(applied), [part[applied] for part in judged_parts])
 
         llrs = np.empty(len(trials))
         for pair, found in zip(self.pairs, in_parallel(of_pair, self.pairs), strict=True):
@@ -76,15 +83,21 @@ class Folds:
 
 
 def cross_validate(
-    fuser: Fuser, trials: Trials, parts: Sequence[Array], names: Sequence[str], cost: Cost, condition: str
-) -> tuple[Array, dict[str, object]] | None:
+    fuser: Fuser,
+    trials: Trials,
+    parts: Sequence[Array],
+    names: Sequence[str],
+    cost: Cost,
+    condition: str,
+    judged: Judged = None,
+) -> tuple[Array, dict[str, Any]] | None:
     """The LLRs, and their account for the results. That of a fusion shows the weights that all of the trials give."""
     if (folds := Folds.of(trials)) is None:
         return None
     account = {"fitted_on": condition, "parts": list(names)}
     if len(parts) > 1:
         account = Calibration.fit(fuser, trials, parts, cost, condition).describe(names)
-    return folds.llrs(fuser, trials, parts, cost, condition), {**account, "cross_validated": folds.what}
+    return folds.llrs(fuser, trials, parts, cost, condition, judged), {**account, "cross_validated": folds.what}
 
 
 def unweighted(parts: Sequence[Array]) -> Array:

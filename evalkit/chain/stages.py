@@ -43,6 +43,8 @@ class Chain:
     """The components that lead from recordings to one score per trial."""
 
     name: str = ""
+    degraded: bool = False
+    """Whether its audio stages begin with a condition's degradations."""
     audio: Mapping[str, tuple[AudioStage, ...]] = field(default_factory=dict)
     """By use."""
     crops: Mapping[str, float] = field(default_factory=dict)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -22,6 +23,8 @@ Metrics = Annotated[Names, typer.Option(metavar="NAME", help="Show this metric i
 By = Annotated[
     Names, typer.Option(metavar="COLUMN", help="Break down by it. A,B gives each; repeating crosses; A:5:10 bins.")
 ]
+Resamples = Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")]
+Json = Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")]
 TableStyle = Annotated[str, typer.Option(metavar="STYLE", help="rich, full, markdown, latex, paper or csv.")]
 Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")]
 At = Annotated[Names, typer.Option(metavar="V1,V2", help="Plot the curves of these swept values.")]
@@ -42,13 +45,13 @@ class Request:
     threshold: Annotated[float | None, typer.Option(metavar="X", help="Give the error rates at this score.")] = None
     fail_if_worse: Annotated[bool, typer.Option("--fail-if-worse", help="Exit 3 on a significant regression.")] = False
     choose: Annotated[bool, typer.Option("--choose", help="Judge only the sweep point that is best on dev.")] = False
-    resamples: Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")] = 1000
+    resamples: Resamples = 1000
     seed: Seed = 0
     table: TableStyle = "rich"
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder, with report.html.")] = None
     plots: Plots = None
     at: At = None
-    json: Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")] = False
+    json: Json = False
 
     def arguments(self) -> dict[str, Any]:
         """For `evaluate`. A wrong option is refused here, so ask for them before any work is done."""
@@ -76,7 +79,8 @@ class Request:
             raise InputError("--at chooses the curves of plots. Add --plots png.")
         return dict(vars(questions))
 
-    def show(self, results: "Results") -> None:
+    def show(self, results: "Results", kinds: Sequence[str] = ()) -> None:
+        """`kinds` are the plots to write, if not all."""
         from evalkit import report
         from evalkit.report.decisions import gate_sentence
         from evalkit.runs.staging import one_writer
@@ -88,7 +92,7 @@ class Request:
             with one_writer(self.out):
                 report.write_run(results, self.out)
                 if self.plots:
-                    report.save_plots(results, self.out / "plots", (), self.plots, self.at or ())
+                    report.save_plots(results, self.out / "plots", kinds, self.plots, self.at or ())
         if self.json:  # in ASCII, which any terminal takes
             print(json.dumps(json.loads(results.to_json()), indent=2))
         else:

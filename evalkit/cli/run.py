@@ -1,4 +1,4 @@
-"""evalkit run and evalkit demo."""
+"""evalkit run, robustness and demo."""
 
 import sys
 from dataclasses import replace
@@ -7,14 +7,18 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import COST_HELP, Names, ProtocolName, Training, command, option_values, pairs
-from evalkit.cli.output import Request
+from evalkit.cli.arguments import COST_HELP, Names, ProtocolName, Seed, Training, command, option_values, pairs
+from evalkit.cli.output import Json, Metrics, Plots, Request, Resamples, TableStyle
+
+Systems = Annotated[
+    list[str], typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name, a file or a model.")
+]
 
 
 @command
 def run(
     protocol: ProtocolName,
-    system: Annotated[list[str], typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name or a file.")],
+    system: Systems,
     training: Training,
     request: Request,
     condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one, and what it calibrates on.")] = None,
@@ -27,15 +31,49 @@ def run(
     from evalkit import running
     from evalkit.cli.progress import showing_progress
 
-    source = Path(protocol).resolve()
-    name = source.parent.name if source.name == "protocol.toml" else source.stem
-    request = replace(request, out=request.out or Path("runs", name))
+    request = replace(request, out=request.out or Path("runs", _short_name(protocol)))
     options = request.arguments() | training.arguments()
     options["sweep"] = {key: option_values(text) for key, text in pairs(sweep, "--sweep KEY=V1,V2").items()}
     options |= {"conditions": condition or (), "repeats": repeats, "cost": cost, "scheduler": scheduler}
     with showing_progress() as progress:
         results = running.run(protocol, system, progress=progress, **options)
     request.show(results)
+
+
+@command
+def robustness(
+    protocol: ProtocolName,
+    system: Systems,
+    training: Training,
+    condition: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the protocol's last.")] = None,
+    kind: Annotated[Names, typer.Option(metavar="NAME", help="Only this kind of degradation, such as room.")] = None,
+    grid: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own, instead of the standard one.")] = None,
+    metric: Metrics = None,
+    resamples: Resamples = 1000,
+    seed: Seed = 0,
+    table: TableStyle = "rich",
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, runs/PROTOCOL-robustness.")] = None,
+    plots: Plots = "png",
+    json: Json = False,
+) -> None:
+    """Score systems on a standard grid of degradations, and compare each point with clean audio."""
+    from evalkit import stressing
+    from evalkit.cli.progress import showing_progress
+
+    out = out or Path("runs", f"{_short_name(protocol)}-robustness")
+    request = Request(metric=metric, table=table, out=out, plots=plots, json=json)
+    request.arguments()
+    options = training.arguments()
+    options |= {"condition": condition, "grid": grid or stressing.STANDARD, "kinds": kind or ()}
+    options |= {"metrics": metric or (), "resamples": resamples, "seed": seed}
+    with showing_progress() as progress:
+        results = stressing.robustness(protocol, system, progress=progress, **options)
+    request.show(results, kinds=["sweep"])
+
+
+def _short_name(protocol: str) -> str:
+    source = Path(protocol).resolve()
+    return source.parent.name if source.name == "protocol.toml" else source.stem
 
 
 @command

@@ -1,7 +1,8 @@
 """From a recording to feature frames: audio stages, voice activity detection and front ends."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +18,14 @@ class AudioStage(Component):
     """Changes a recording before the front end: a degradation, a codec, an enhancer."""
 
     kind: ClassVar[str] = "audio"
+    shorthands: ClassVar[dict[str, str]] = {}
+    """Makes it a degradation that conditions can state: {"snr": "snr_db"} gives the keys test.snr and enroll.snr."""
+    order: ClassVar[int] = 0
+    """Its place among a condition's degradations, from the speaker's mouth to the file."""
+
+    def with_background(self, voices: Callable[[], Sequence[Path]]) -> Self:
+        """As a degradation, it may ask for files of background speakers, one of each."""
+        return self
 
     def alter(self, samples: NDArray[np.float32], sample_rate: int, rng: np.random.Generator) -> NDArray[np.float32]:
         """New mono samples at the same rate, of any length. Draw only from `rng`."""

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from itertools import product
 from typing import Any
@@ -12,6 +12,7 @@ from evalkit import limits
 from evalkit.chain.stages import Chain
 from evalkit.components import Backend, Batch, Component
 from evalkit.components.registry import installed
+from evalkit.engine.degrading import Degradations
 from evalkit.errors import InputError
 from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.schema import BACKGROUND_SET
@@ -28,6 +29,11 @@ class Variant:
     systems: Mapping[str, System]
     """By condition, since a condition's tags may change options."""
     notes: Sequence[str] = ()
+    undegraded: Mapping[str, System] = field(default_factory=dict)
+
+    def calibrating(self, condition: str) -> System:
+        """The system as it scores the trials on which a condition is calibrated."""
+        return self.undegraded.get(condition, self.systems[condition])
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,11 @@ class Plan:
         """Each chain, with a condition and a seed that it runs on: its own, or the one that calibrates it."""
         for variant in self.variants:
             for name, system in variant.systems.items():
-                for each in filter(None, (name, self.protocol.conditions[name].calibrate_on)):
-                    for chain in system.chains:
-                        yield chain, self.protocol.conditions[each], variant.seed
+                condition = self.protocol.conditions[name]
+                yield from ((chain, condition, variant.seed) for chain in system.chains)
+                if condition.calibrate_on or variant.calibrating(name) is not system:
+                    source = self.protocol.conditions[condition.calibrate_on or name]
+                    yield from ((chain, source, variant.seed) for chain in variant.calibrating(name).chains)
 
     def components(self) -> Iterator[Component]:
         return (component for chain, _, _ in self.chains() for component in chain.components())
@@ -62,14 +70,17 @@ def make_variants(
     for file, values in product(files, product(*sweep.values())):
         point = dict(zip(sweep, values, strict=True))
         changes = Settings({**settings, **point})
-        systems = {
-            name: file.configure([name, *condition.tags], changes) for name, condition in protocol.conditions.items()
-        }
+        degradations = Degradations.of(protocol, changes)
+        systems, undegraded = {}, {}
+        for name, condition in protocol.conditions.items():
+            system = file.configure([name, *condition.tags], changes)
+            systems[name] = degradations.judged(system, condition)
+            undegraded[name] = degradations.calibrating(system, condition)
         offered |= changes.offered
-        notes = list(_unused_tags(changes.tags, protocol))
+        notes = [*_unused_tags(changes.tags, protocol), *degradations.note(point)]
         point = {key: value for key, value in point.items() if key in changes.offered}
         if not any(variant.name == file.name and variant.sweep == point for variant in variants):
-            variants += [Variant(file.name, point, seed, systems, notes) for seed in seeds]
+            variants += [Variant(file.name, point, seed, systems, notes, undegraded) for seed in seeds]
     Settings({**settings, **sweep}, offered).require_used()
     for variant in variants:
         _require_options_in_use(protocol, variant)

@@ -98,7 +98,8 @@ class Runner:
             refuse(str(self.protocol.path), copies)
             self.notes += allowed
         if not plan.neutral_if_silent:
-            self._refuse_silence(feeds)
+            # Speech that a degradation destroys is a result, and no fault of the user's files.
+            self._refuse_silence([feed for feed in feeds if not feed.chain.degraded])
 
     def scored(self) -> list[Scored]:
         return [one for variant in self.plan.variants for one in self._scored(variant)]
@@ -137,7 +138,8 @@ class Runner:
             raise InputError(f"{system.name}: {error}") from None
 
     def _refuse_silence(self, feeds: Sequence[Feed]) -> None:
-        if names := [repr(self._labels.ids[row]) for row in union(*(feed.silent() for feed in feeds))]:
+        silent = union(np.zeros(0, np.int64), *(feed.silent() for feed in feeds))
+        if names := [repr(self._labels.ids[row]) for row in silent]:
             raise InputError(
                 f"no speech was found in {len(names):,} of the enrolment and test recordings (silent, too quiet, or "
                 f"shorter than a frame): {first_few(names, 100)}. Mend or remove them, or pass --no-speech neutral to "
@@ -151,7 +153,7 @@ class Runner:
                     self._chain_scores(chain, name, variant.seed)
         for name, system in variant.systems.items():
             parts, part_names = self._parts(system, name, variant.seed), [chain.name for chain in system.chains]
-            llrs, weights = self._calibrated(system, name, variant.seed)
+            llrs, weights = self._calibrated(variant, name)
             scores, notes = parts[0].scores, [*self.notes, *variant.notes]
             notes += [note for part in parts for note in part.notes]
             if system.fused:
@@ -178,17 +180,24 @@ class Runner:
                 notes=list(dict.fromkeys(notes)),
             )
 
-    def _calibrated(self, system: System, name: str, seed: int) -> tuple[Array | None, dict[str, Any] | None]:
+    def _calibrated(self, variant: Variant, name: str) -> tuple[Array | None, dict[str, Any] | None]:
         """A condition's LLRs, and their account."""
-        trials, scores, usable = _usable(self._parts(system, name, seed))
-        names, llrs = [chain.name for chain in system.chains], np.zeros(len(usable))
+        system, calibrating, seed = variant.systems[name], variant.calibrating(name), variant.seed
+        parts, names = self._parts(system, name, seed), [chain.name for chain in system.chains]
+        found: tuple[Array, dict[str, Any]] | None
         if source := self.protocol.conditions[name].calibrate_on:
-            calibration = self.calibrate(system, source, seed)
-            llrs[usable], account = calibration.apply(trials, scores), calibration.describe(names)
-        elif found := cross_validate(system.fuser, trials, scores, names, self.protocol.cost, name):
-            llrs[usable], account = found
+            trials, scores, usable = _usable(parts)
+            calibration = self.calibrate(calibrating, source, seed)
+            found = calibration.apply(trials, scores), calibration.describe(names)
         else:
+            fitted = self._parts(calibrating, name, seed)
+            trials, scores, usable = _usable(parts, fitted)
+            fitting = _usable(fitted, parts)[:2]
+            found = cross_validate(system.fuser, *fitting, names, self.protocol.cost, name, (trials, scores))
+        if found is None:
             return None, None
+        llrs = np.zeros(len(usable))
+        llrs[usable], account = found
         return llrs, account
 
     def _parts(self, system: System, condition: str, seed: int) -> list[ChainScores]:
@@ -236,9 +245,9 @@ def _with_seconds(parts: Sequence[ChainScores]) -> Trials:
     return next((part.trials for part in parts if SECONDS in part.trials.tests.columns), parts[0].trials)
 
 
-def _usable(parts: Sequence[ChainScores]) -> tuple[Trials, list[Array], Array]:
-    """The trials that every part could score, each part's scores of them, and which they are."""
-    usable, trials = np.logical_and.reduce([part.usable for part in parts]), _with_seconds(parts)
+def _usable(parts: Sequence[ChainScores], others: Sequence[ChainScores] = ()) -> tuple[Trials, list[Array], Array]:
+    """The trials that every part and the others could score, each part's scores of them, and which they are."""
+    usable, trials = np.logical_and.reduce([part.usable for part in (*parts, *others)]), _with_seconds(parts)
     return trials if usable.all() else trials.take(usable), [part.scores[usable] for part in parts], usable
 
 

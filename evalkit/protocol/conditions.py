@@ -66,6 +66,7 @@ class ConditionLoader:
             calibrate_on=self.spec.calibrate_on,
             allow_leakage=self.spec.allow_leakage,
             text_dependent=self.spec.text_dependent,
+            degrade=self.spec.degrade,
             problems=tuple(self.problems),
         )
 

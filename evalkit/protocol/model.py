@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,8 @@ class Condition:
     allow_leakage: tuple[str, ...] = ()
     """Sets, or the calibration condition, that may share speakers or audio with this one."""
     text_dependent: bool = False
+    degrade: Mapping[Any, Mapping[str, Any]] = field(default_factory=dict)
+    """For "enroll" and "test": the degradations' values, as in {"snr": 10}."""
     problems: tuple[str, ...] = ()
     """What loading found wrong. `require_sound` reports it."""
 

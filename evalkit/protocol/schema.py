@@ -92,6 +92,8 @@ class ConditionSpec(Options):
     """The condition whose trials give the calibration and fusion weights."""
     roles: dict[str, str] = Field(default_factory=dict)
     """The set for a data role, in this condition."""
+    degrade: dict[Literal["enroll", "test"], dict[str, Any]] = Field(default_factory=dict)
+    """What happens to its audio before any system hears it, as in { test.snr = 10 }."""
     tags: Texts = ()
     """Names by which a system's [when.TAG] sections find this condition."""
     allow_leakage: Texts = ()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evalkit.analysis.contests import official_roc
-from evalkit.analysis.results import CONFIDENCE, MetricInfo, Results, Row
+from evalkit.analysis.results import CLEAN, CONFIDENCE, GRID, LEVEL, MetricInfo, Results, Row
 from evalkit.analysis.scored import Scored
 from evalkit.components import Array
 from evalkit.cost import Cost
@@ -15,6 +15,7 @@ from evalkit.errors import InputError, suggest
 from evalkit.report import curves, ratios
 from evalkit.report.drawing import COLORS, DASHES, GREY, GUIDE, USUAL, Axis, Chart, Drawing, Panel, Style, Trace
 from evalkit.report.ratios import Ratios
+from evalkit.report.robustness import by_kind
 from evalkit.report.wording import MARK, grouped, system_label
 from evalkit.text import settings, show
 
@@ -57,7 +58,9 @@ def make_charts(
         drawn = [row for row in results.rows if bool(row.group) == (together == "groups")]
         plots = {"": drawn} if together == "conditions" else grouped(drawn, lambda row: row.condition)
         for condition, own in plots.items():
-            if kind == "sweep":
+            if kind == "sweep" and GRID in results.provenance:
+                panels, legend = _grid(own, results.shown[0], systems)
+            elif kind == "sweep":
                 panels, legend = _sweep(own, results.shown, systems)
             else:
                 series = _series(results, own, systems, points)
@@ -237,6 +240,25 @@ def _sweep(rows: Sequence[Row], metrics: Sequence[MetricInfo], systems: list[str
     if any(row.spread for row in rows):
         legend["bars: ± standard deviation over seeds"] = _WORDS
     return panels, legend
+
+
+def _grid(rows: Sequence[Row], metric: MetricInfo, systems: list[str]) -> Drawn:
+    """A panel for each kind of degradation, from clean to its worst level. All share one scale."""
+    legend = {system: _style(number, number) for number, system in enumerate(systems)}
+    drawn = []
+    for kind, own in by_kind(rows).items():
+        levels = list(dict.fromkeys(row.sweep.get(LEVEL, CLEAN) for row in own))
+        x = Axis(kind, -0.3, len(levels) - 0.7, {place: show(level) for place, level in enumerate(levels)})
+        traces = []
+        for system, line in grouped(own, lambda row: row.system).items():
+            stops = [(float(levels.index(row.sweep.get(LEVEL, CLEAN))), row) for row in line]
+            traces += _swept_traces(stops, metric, legend[system], dots=True)
+        drawn.append((x, sorted(traces, key=lambda trace: trace.style.shape != "area")))
+    top = max((max(trace.y) for _, traces in drawn for trace in traces), default=1)
+    y = Axis.linear(metric.heading, 0, 1.05 * top)
+    if any(row.intervals for row in rows):
+        legend[f"{CONFIDENCE:.0%} interval"] = Style(shape="area")
+    return [Panel("", x, y, traces) for x, traces in drawn], legend
 
 
 def _swept_axis(key: str, values: dict[str, Any]) -> tuple[Axis, dict[str, float]]:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
+from evalkit.analysis.results import CONFIDENCE, GRID, Comparison, MetricInfo, Results, Row
 from evalkit.errors import first_few
 from evalkit.report import decisions
 from evalkit.report.details import decided, weight_tables
+from evalkit.report.robustness import robustness_table
 from evalkit.report.table import Cell, Column, Line, ResultTable, Summary
 from evalkit.report.verdict import verdict
 from evalkit.report.wording import MARK, SELF_CALIBRATED, cross_validated, grouped, self_calibrated, system_label
@@ -36,6 +37,8 @@ def summarize(results: Results, details: bool = True) -> Summary:
     for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
         both = usual.differences(pairs, _by(by)), at_threshold.differences(pairs, f" at the threshold{_by(by)}")
         tables += [replace(table, minor=bool(by)) for table in both]
+    if GRID in results.provenance:
+        tables = [robustness_table(results)]
     tables, listings = [table for table in tables if table.lines], decisions.choices(results)
     if details:
         tables, listings = tables + weight_tables(whole), listings + decided(whole)

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from evalkit.analysis.results import CONFIDENCE, Comparison, MetricInfo, Results, Row
+from evalkit.analysis.results import CONFIDENCE, GRID, Comparison, MetricInfo, Results, Row
 from evalkit.analysis.scored import Place
 from evalkit.errors import first_few
 from evalkit.report.choosing import judged_rows
 from evalkit.report.decisions import gate_sentence
+from evalkit.report.robustness import weaknesses
 from evalkit.report.wording import grouped, point_label
 from evalkit.text import settings
 
@@ -20,7 +21,9 @@ def verdict(results: Results) -> list[str]:
     """By the first metric that is shown, on the conditions that are judged."""
     metric = next((metric for metric in results.shown if not metric.at_threshold), None)
     sentences: list[str] = []
-    if metric is not None:
+    if metric is not None and GRID in results.provenance:
+        sentences += weaknesses(results, metric)
+    elif metric is not None:
         rows = [row for row in judged_rows(results) if not row.group and row.metrics.get(metric.name) is not None]
         conditions = grouped(rows, lambda row: row.condition)
         tests = [each for each in results.comparisons if each.metric == metric.name and not each.group]

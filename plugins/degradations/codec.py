@@ -2,7 +2,7 @@
 
 import io
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -42,12 +42,22 @@ class Codec(AudioStage):
     """Encodes and decodes with a real codec. The result is aligned with the input, and as long."""
 
     name = "codec"
+    shorthands: ClassVar = {"codec": "format", "kbps": "kbps"}
+    order = 60
     libraries = ("av", "soundfile", "soxr")
 
     format: Literal["mu-law", "a-law", "gsm", "g722", "g723.1", "g726", "opus", "mp3", "aac"] = "gsm"
-    """Audio is resampled to a rate that the codec takes, and back."""
+    """Audio is resampled to a rate that the codec takes, and back. "opus:6" also gives the bit rate."""
     kbps: float | None = Field(None, gt=0)
     """The bit rate, for g726 (by default 32), opus (16), mp3 (32) and aac (32)."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _split_bit_rate(cls, values: Any) -> Any:
+        if not (isinstance(values, dict) and ":" in str(values.get("format"))):
+            return values
+        name, _, kbps = values["format"].partition(":")
+        return {"kbps": float(kbps), **values, "format": name}
 
     @model_validator(mode="after")
     def _require_its_bit_rate(self) -> Self:

@@ -1,6 +1,6 @@
 """What a line or a recorder does: it keeps only some seconds or frequencies, overloads, or loses packets."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -17,6 +17,8 @@ class Length(AudioStage):
     """An excerpt. A shorter recording stays whole."""
 
     name = "length"
+    shorthands: ClassVar = {"seconds": "seconds"}
+    order = 10
 
     seconds: float = Field(5, ge=0.1)
     """Of the excerpt, with its pauses."""
@@ -33,6 +35,8 @@ class Band(AudioStage):
     """Keeps a band of frequencies, with no delay. By default, the telephone's."""
 
     name = "band"
+    shorthands: ClassVar = {"high_hz": "high_hz", "low_hz": "low_hz"}
+    order = 50
 
     low_hz: float = Field(300, ge=0)
     """Where the gain has fallen by 6 dB; 0 keeps all below."""
@@ -63,6 +67,8 @@ class Clipping(AudioStage):
     """Flattens the peaks, as an overloaded recorder does."""
 
     name = "clipping"
+    shorthands: ClassVar = {"clipping": "share"}
+    order = 40
 
     share: float = Field(0.05, ge=0, lt=1)
     """Of the samples of active speech, those that are clipped."""
@@ -78,6 +84,8 @@ class PacketLoss(AudioStage):
     """Loses packets of samples, singly or in bursts (Gilbert's model). What is left stays in place."""
 
     name = "packet-loss"
+    shorthands: ClassVar = {"loss": "share"}
+    order = 70
 
     share: float = Field(0.05, ge=0, le=0.5)
     """Of the packets, those that are lost, on average."""

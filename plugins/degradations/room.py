@@ -3,7 +3,7 @@
 import threading
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -25,6 +25,8 @@ class Room(AudioStage):
     """Reverberation, by simulated rooms or by the user's impulse responses. The direct sound stays in place."""
 
     name = "room"
+    shorthands: ClassVar = {"rt60": "rt60", "rooms": "path"}
+    order = 20
     libraries = ("pyroomacoustics",)
 
     rt60: float | None = Field(0.4, ge=0.15, le=2)

@@ -9,6 +9,8 @@ from evalkit.components import Array
 from evalkit.errors import InputError
 from evalkit.tables import AUDIO_FILES, find_files
 
+START_SECONDS = 60
+
 
 def list_sounds(path: Path) -> list[Path]:
     """The audio files below a folder, or the file itself."""
@@ -31,5 +33,13 @@ def read_excerpt(file: Path, length: int, sample_rate: int, rng: np.random.Gener
     if there > wanted:
         start = rng.uniform(0, there - wanted)
         return np.resize(read_sound(file, sample_rate, start, start + wanted), length)
-    whole = read_sound(file, sample_rate)
-    return np.resize(np.roll(whole, rng.integers(max(1, len(whole)))), length)
+    return looped(read_sound(file, sample_rate), length, rng)
+
+
+def read_start(file: Path, sample_rate: int) -> Array:
+    return read_sound(file, sample_rate, 0, min(START_SECONDS, probe(Source(str(file), 0)).seconds))
+
+
+def looped(sound: Array, length: int, rng: np.random.Generator) -> Array:
+    """(length,) From a random place."""
+    return np.resize(np.roll(sound, rng.integers(max(1, len(sound)))), length)

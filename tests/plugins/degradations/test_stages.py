@@ -180,7 +180,7 @@ def test_next_to_nothing_stays_finite(name, samples):
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("noise", {"sound": "babble"}, "needs a path"),
+        ("noise", {"sound": "recorded"}, "needs a path"),
         ("noise", {"sound": "pink", "path": "."}, "takes no path"),
         ("room", {"rt60": 0.3, "path": "."}, "either rt60 or a path"),
         ("room", {"rt60": 0.2, "distance": 8}, "too small"),

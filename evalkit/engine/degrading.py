@@ -1,0 +1,111 @@
+"""Degradations that a condition or a run states, such as test.snr = 10. They come before a system's own stages."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from evalkit.components import AudioStage
+from evalkit.components.registry import installed
+from evalkit.errors import InputError, suggest
+from evalkit.protocol.model import Condition, Protocol
+from evalkit.protocol.schema import BACKGROUND_SET
+from evalkit.system import Settings, System
+from evalkit.text import settings
+
+SIDES = ("enroll", "test")
+CALIBRATION = "calibration"
+MOST_VOICES = 24
+_NONE = (None, "none")
+
+
+@dataclass(frozen=True)
+class Degradations:
+    protocol: Protocol
+    asked: Mapping[str, Any]
+    """By the run, for every condition. They go over a condition's own."""
+    matched: bool
+    """Whether the trials that calibrate get them too."""
+
+    @classmethod
+    def of(cls, protocol: Protocol, changes: Settings) -> "Degradations":
+        calibration = changes.under([""], [CALIBRATION]).get(CALIBRATION, "clean")
+        if calibration not in ("clean", "matched"):
+            raise InputError(f"{CALIBRATION} must be 'clean' or 'matched', not '{calibration}'.")
+        return cls(protocol, changes.under([""], known_keys()), calibration == "matched")
+
+    def judged(self, system: System, condition: Condition) -> System:
+        return self._applied(system, condition, self.asked)
+
+    def calibrating(self, system: System, condition: Condition) -> System:
+        """As it scores the trials on which this condition is calibrated."""
+        if self.matched:
+            return self.judged(system, condition)
+        if condition.calibrate_on is None:
+            return system
+        return self._applied(system, self.protocol.conditions[condition.calibrate_on], {})
+
+    def note(self, swept: Mapping[str, Any]) -> list[str]:
+        """Since a table shows only the swept values."""
+        if not any(value not in _NONE for value in self.asked.values()):
+            return []
+        fixed = {key: value for key, value in self.asked.items() if key not in swept}
+        stated = f" ({settings(fixed)})" if fixed else ""
+        fitted = "with" if self.matched else "without"
+        return [f"The audio is degraded{stated}. Calibration and fusion are fitted {fitted} that degradation."]
+
+    def _applied(self, system: System, condition: Condition, asked: Mapping[str, Any]) -> System:
+        stages = {side: self._stages(side, condition, asked) for side in SIDES}
+        if not any(stages.values()):
+            return system
+        chains = []
+        for chain in system.chains:
+            if chain.features is None or not chain.features.reads_audio:
+                raise InputError(f"{chain.name} reads stored features or vectors, so its audio cannot be degraded.")
+            longer = {side: (*own, *chain.audio.get(side, ())) for side, own in stages.items() if own}
+            chains.append(replace(chain, degraded=True, audio={**chain.audio, **longer}))
+        return replace(system, chains=tuple(chains))
+
+    def _stages(self, side: str, condition: Condition, asked: Mapping[str, Any]) -> list[AudioStage]:
+        """A stage with any value of "none" is left out, so that a sweep can start from clean audio."""
+        where = f"{self.protocol.path}: conditions.{condition.name}.degrade"
+        stated = {f"{use}.{key}": value for use, own in condition.degrade.items() for key, value in own.items()}
+        for key in sorted(stated.keys() - known_keys()):
+            raise InputError(f"{where}: there is no degradation called '{key}'. {suggest(key, known_keys())}")
+        values, stages = stated | dict(asked), []
+        for kind in _degrading():
+            keys = {f"{side}.{short}": option for short, option in kind.shorthands.items()}
+            keys = {key: option for key, option in keys.items() if key in values}
+            if not keys or any(values[key] in _NONE for key in keys):
+                continue
+            spec = {"use": kind.name} | {option: values[key] for key, option in keys.items()}
+            stage = installed().create(AudioStage, spec, " and ".join(keys) if keys.keys() & asked.keys() else where)
+            for key, option in keys.items():
+                if isinstance(path := getattr(stage, option), Path):
+                    start = Path.cwd() if key in asked else self.protocol.path.parent
+                    stage = stage.model_copy(update={option: (start / path.expanduser()).resolve()})
+            stages.append(stage.with_background(partial(_voices, self.protocol)))
+        return stages
+
+
+def known_keys() -> list[str]:
+    return [f"{side}.{short}" for side in SIDES for kind in _degrading() for short in kind.shorthands]
+
+
+def _degrading() -> list[type[AudioStage]]:
+    return sorted((kind for kind in installed().classes(AudioStage) if kind.shorthands), key=lambda kind: kind.order)
+
+
+def _voices(protocol: Protocol) -> list[Path]:
+    """Whole files only: the rest of a segment's file, or its other channel, could be anyone."""
+    rows = protocol.sets.get(BACKGROUND_SET, np.zeros(0, np.int64))
+    known = protocol.recordings.select("id", "speaker").hstack(protocol.audio)
+    judged = pl.concat([condition.speakers for condition in protocol.conditions.values()])
+    whole = pl.all_horizontal(pl.col("channel", "end", "raw").is_null()) & (pl.col("start").fill_null(0) == 0)
+    usable = known[rows].filter(whole, ~pl.col("command"), ~pl.col("speaker").is_in(judged.implode()))
+    paths = usable.drop_nulls("path").sort("id").unique("speaker", keep="first", maintain_order=True)["path"]
+    return [Path(path) for path in paths.gather_every(-(-len(paths) // MOST_VOICES) or 1)]
