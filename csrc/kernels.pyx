@@ -28,6 +28,8 @@ cdef extern from "kernels/kernels.h" nogil:
     ctypedef struct Analysis:
         int length, hop, fft_size, filters, cepstra
         float preemphasis
+        int centre, power
+        float offset, floor
         const float *window
         const float *twiddles
         const float *filterbank
@@ -125,6 +127,10 @@ def cepstra(
     const float[::1] samples,
     int hop,
     float preemphasis,
+    bint centre,
+    bint power,
+    float offset,
+    float floor,
     const float[::1] window,
     const float[:, ::1] twiddles,
     const float[:, ::1] filterbank,
@@ -135,7 +141,8 @@ def cepstra(
 ):
     """Writes out and variances."""
     cdef Analysis analysis = Analysis(
-        window.shape[0], hop, 2 * twiddles.shape[0], dct.shape[1], dct.shape[0], preemphasis,
+        window.shape[0], hop, 2 * twiddles.shape[0], dct.shape[1], dct.shape[0],
+        preemphasis, centre, power, offset, floor,
         &window[0], &twiddles[0, 0], &filterbank[0, 0], &spans[0, 0], &dct[0, 0],
     )
     with nogil:

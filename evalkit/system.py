@@ -1,6 +1,7 @@
 """System files: which components, with which options, for which conditions."""
 
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -8,16 +9,19 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from evalkit import recipes
+from evalkit.chain.calls import calling
 from evalkit.chain.stages import SLOTS, USES, Background, Chain
-from evalkit.components import AudioStage, Component, Fuser, Transform
+from evalkit.components import AudioStage, Backend, Component, Fuser, Transform
 from evalkit.components.registry import describe, installed
 from evalkit.errors import InputError, suggest
 from evalkit.options import Options, read_toml
 from evalkit.text import readable
 
 Spec = str | dict[str, Any]
-SystemSource = str | Path | Mapping[str, Any]
+SystemSource = recipes.Model | Mapping[str, Any]
 _SLOTS: dict[str, type[Component]] = SLOTS | {"fuser": Fuser}
+_WITH_DEFAULTS = ("vad", "features")  # the front end and the backend may bring these
 
 
 class _Table(Options):
@@ -88,14 +92,23 @@ class SystemFile:
 
     @classmethod
     def load(cls, source: SystemSource, folder: Path | None = None, name: str = "system") -> "SystemFile":
-        """From a built-in name, a file or a table. A part's file is looked for beside the file that names it."""
+        """From a built-in name, a file, a table or a model. A part is looked for beside the file that names it."""
+        start = folder or Path.cwd()
+        if not isinstance(source, Mapping):
+            source = recipes.short_form(source, start) or source
         if isinstance(source, Mapping):
-            name = str(source.get("name", name))
-            return cls(name, source, f"system '{name}'", folder or Path.cwd())
+            table = _with_model(source, start)
+            name = str(table.get("name", name))
+            return cls(name, table, f"system '{name}'", start)
+        assert not callable(source)
         beside = folder is not None and (folder / source).is_file()
         path = folder / source if folder and beside else installed().find_file("system", source)
-        table = read_toml(path)
-        return cls(str(table.get("name", readable(path.stem))), table, str(path), path.resolve().parent)
+        table, start = read_toml(path), path.resolve().parent
+        name = str(table.get("name", readable(path.stem)))
+        try:
+            return cls(name, _with_model(table, start), str(path), start)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
 
     def configure(self, tags: Collection[str] = (), settings: Settings | None = None) -> System:
         """The system for a condition with these tags."""
@@ -115,7 +128,7 @@ class SystemFile:
             parsed = _Table.parse(changed, where := f"{self.where}: when.{tag}")
             for slot in overrides.keys() & _SLOTS.keys():  # also for tags that are not in use
                 spec = getattr(parsed, slot)
-                if spec is not None and (slot != "vad" or "use" in _as_table(spec)):  # a VAD may be the default
+                if spec is not None and (slot not in _WITH_DEFAULTS or "use" in _as_table(spec)):
                     installed().create(_SLOTS[slot], spec, f"{where}: {slot}")
             table = changed if tag in tags else table
         whole = settings.under([""], ["fuser"] if table.get("parts") else [*_SLOTS, "transforms", "partition"])
@@ -146,11 +159,12 @@ class SystemFile:
         slots: dict[str, Any] = {
             slot: self._component(base, spec, [slot], settings)
             for slot, base in SLOTS.items()
-            if slot != "vad" and (spec := getattr(table, slot)) is not None
+            if slot not in _WITH_DEFAULTS and (spec := getattr(table, slot)) is not None
         }
         for slot in ("backend", "scorer"):
             if slot not in slots:
                 raise InputError(f"{self.where}: a system needs a `{slot}`. {suggest('', installed().names(slot))}")
+        slots["backend"], slots["features"] = self._with_front_end(slots["backend"], table, settings)
         by_use = sorted(table.audio.items())
         audio = {use: self._list(AudioStage, specs, f"audio.{use}", settings) for use, specs in by_use}
         chain = Chain(
@@ -167,6 +181,24 @@ class SystemFile:
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from None
         return chain
+
+    def _with_front_end(self, backend: Backend, table: _Table, settings: Settings) -> tuple[Backend, Any]:
+        """The system's `features` go over those that the backend expects, and the backend has the last word."""
+        with self._asking(backend):
+            spec = backend.default_features()
+        if table.features is not None:
+            spec = _merged(spec, _as_table(table.features))
+        features = self._component(SLOTS["features"], spec, ["features"], settings) if spec else None
+        with self._asking(backend):
+            return backend.settle(features), features
+
+    @contextmanager
+    def _asking(self, backend: Backend) -> Iterator[None]:
+        try:
+            with calling(backend):
+                yield
+        except InputError as error:
+            raise InputError(f"{self.where}: {error}") from None
 
     def _vad(self, table: _Table, features: Any, settings: Settings) -> Any:
         """The system's choice goes over the front end's default."""
@@ -189,9 +221,29 @@ class SystemFile:
         component = installed().create(base, spec | changes, where)
         # A path in the file starts at the file; one from the command line, at the working directory.
         start = dict.fromkeys(changes, Path.cwd())
-        return component.model_copy(
-            update={key: _located(value, start.get(key, self.folder)) for key, value in component}
+        given = {key: value for key, value in component if key in component.model_fields_set or _has_path(value)}
+        component = component.model_copy(
+            update={key: _located(value, start.get(key, self.folder)) for key, value in given.items()}
         )
+        if not isinstance(component, Backend):
+            return component
+        with self._asking(component):
+            names = set(component.argument_names()) - found.model_fields.keys()
+        if arguments := settings.under([*prefixes, found.name], names):
+            component = component.model_copy(update={"arguments": dict(component)["arguments"] | arguments})
+        return component
+
+
+def _with_model(table: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
+    """`model` and `recipe` stand for a whole system, and the table's other keys go over it."""
+    if "model" not in table:
+        return table
+    own = {key: value for key, value in table.items() if key not in ("model", "recipe")}
+    return _changed(recipes.system_table(table["model"], table.get("recipe"), folder), own)
+
+
+def _has_path(value: Any) -> bool:
+    return any(map(_has_path, value)) if type(value) in (list, tuple) else isinstance(value, Path)
 
 
 def _located(value: Any, start: Path) -> Any:

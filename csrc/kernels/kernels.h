@@ -33,6 +33,8 @@ typedef struct {
 typedef struct {
     int length, hop, fft_size, filters, cepstra;
     float preemphasis;
+    int centre, power;       /* whether to take each frame's mean from it, and to square the magnitudes */
+    float offset, floor;     /* a filter's output becomes max(output + offset, floor) */
     const float *window;     /* (length) */
     const float *twiddles;   /* (fft_size / 2, 2) exp(-2 pi i k / fft_size) */
     const float *filterbank; /* (filters, fft_size / 2 + 1) */

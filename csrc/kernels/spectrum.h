@@ -1,7 +1,5 @@
 /* Samples to cepstra in one pass, a frame in each lane, so that the FFT is plain scalar code run on vectors. */
 
-#define FILTER_FLOOR 1e-7f /* far below the quantisation noise of 16-bit audio; keeps digital silence finite */
-
 typedef struct {
     vec re, im;
 } Complex;
@@ -50,12 +48,13 @@ static void real_magnitudes(const Complex *z, int size, const float *twiddles, v
 }
 
 /* Divisor length - 1, about the mean, in two passes so that a DC offset costs no accuracy. */
-static vec sample_variance(const vec *x, int length) {
+static vec sample_variance(const vec *x, int length, vec *mean_out) {
     vec sum[4] = {0}, squares[4] = {0}; /* four chains hide the latency of an addition */
     int whole = length / 4 * 4;
     for (int n = 0; n < whole; n += 4) UNROLL for (int j = 0; j < 4; j++) sum[j] += x[n + j];
     for (int n = whole; n < length; n++) sum[0] += x[n];
     vec mean = (sum[0] + sum[1] + sum[2] + sum[3]) / (float)length;
+    *mean_out = mean;
     for (int n = 0; n < whole; n += 4)
         UNROLL for (int j = 0; j < 4; j++) squares[j] += (x[n + j] - mean) * (x[n + j] - mean);
     for (int n = whole; n < length; n++) squares[0] += (x[n] - mean) * (x[n] - mean);
@@ -88,7 +87,10 @@ static int cepstra(const Analysis *analysis, const float *samples, ptrdiff_t cou
             transpose(square);
             UNROLL for (int i = 0; i < LANES; i++) x[n + i] = square[i];
         }
-        vec variance = sample_variance(x, length), before = x[0];
+        vec mean, variance = sample_variance(x, length, &mean);
+        if (analysis->centre)
+            for (int n = 0; n < length; n++) x[n] -= mean;
+        vec before = x[0];
         for (int n = 0; n < length; n++) {
             vec sample = x[n];
             ((vec *)z)[places[n]] = (sample - analysis->preemphasis * before) * analysis->window[n];
@@ -97,11 +99,13 @@ static int cepstra(const Analysis *analysis, const float *samples, ptrdiff_t cou
         for (int n = length; n < 2 * size; n++) ((vec *)z)[places[n]] = (vec){0};
         fft(z, size, analysis->twiddles);
         real_magnitudes(z, size, analysis->twiddles, magnitudes);
+        if (analysis->power)
+            for (int k = 0; k <= size; k++) magnitudes[k] *= magnitudes[k];
         for (int f = 0; f < filters; f++) {
             const float *filter = analysis->filterbank + (size_t)f * (size + 1);
             vec sum = {0};
             for (int k = analysis->spans[2 * f]; k < analysis->spans[2 * f + 1]; k++) sum += filter[k] * magnitudes[k];
-            bands[f] = vlog2(vmax(sum, splat(FILTER_FLOOR)));
+            bands[f] = vlog2(vmax(sum + analysis->offset, splat(analysis->floor)));
         }
         int filled = (int)MIN(LANES, count - t);
         for (int c = 0; c < analysis->cepstra; c++) {

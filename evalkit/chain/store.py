@@ -10,6 +10,7 @@ import numpy as np
 
 from evalkit.chain.calls import calling, checked_arrays, recordings_of, require_content
 from evalkit.chain.handles import Handle
+from evalkit.chain.pooling import in_windows
 from evalkit.components import Arrays, Batch, Component, VectorBackend
 from evalkit.hashing import digest
 
@@ -35,15 +36,25 @@ class Step:
     compute: Callable[[Any, Batch], Arrays]
     inputs: tuple[str, ...] = ()
     """The keys of whatever else `compute` reads."""
+    most_frames: int | None = None
+    """Longer examples are computed in windows."""
 
     @property
     def key(self) -> str:
         return digest(self.name, self.trained.key, self.inputs)
 
+    @property
+    def batch_size(self) -> int:
+        size = getattr(self.trained.get(), "batch_size", None)
+        return size if isinstance(size, int) and size > 0 else BATCH_EXAMPLES
+
     def __call__(self, batch: Batch) -> Arrays:
-        component, batch = self.trained.get(), batch.copy()
-        size = getattr(component, "batch_size", None)
-        size = size if isinstance(size, int) and size > 0 else BATCH_EXAMPLES
+        if self.most_frames is not None and batch.lengths.max() > self.most_frames:
+            return in_windows(self._in_pieces, batch, self.most_frames)
+        return self._in_pieces(batch)
+
+    def _in_pieces(self, batch: Batch) -> Arrays:
+        component, batch, size = self.trained.get(), batch.copy(), self.batch_size
         found = []
         for start in range(0, len(batch), size):
             piece = batch.take(range(start, min(start + size, len(batch))))

@@ -1,6 +1,6 @@
 """A chain on one partition: trains its stages in order, turns examples into models and tests, and scores them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from evalkit.chain import scoring
 from evalkit.chain.handles import Handle
+from evalkit.chain.pooling import means
 from evalkit.chain.scoring import Batches
 from evalkit.chain.stages import Chain
 from evalkit.chain.store import Reading, Step, Store
@@ -131,8 +132,9 @@ class TrainedChain:
         return batches
 
     def _derive(self, stage: Stage, name: str, compute: Callable[..., Arrays], batches: Batches) -> Batches:
-        component, step = stage.component, Step(name, stage.trained, compute)
+        component, features = stage.component, self.chain.features
         pools = component.kind == "backend" and self.chain.pools_recordings
+        step = Step(name, stage.trained, compute, most_frames=features.most_frames if pools and features else None)
         inputs = [batch.apart() for batch in batches] if pools else batches
         if component.kind == "ubm" or isinstance(component, VectorBackend):
             # An example's vector is then the same in any role.
@@ -148,7 +150,7 @@ class TrainedChain:
 
         derived = []
         for batch, reading in zip(batches, readings, strict=True):
-            reading = partial(_means, reading, list(map(len, batch.recordings))) if pools else reading
+            reading = partial(means, reading, list(map(len, batch.recordings))) if pools else reading
             changes: dict[str, Any] = {"read_statistics" if component.kind == "ubm" else "read_arrays": reading}
             derived.append(replace(batch, key=digest(step.key, batch.key), **changes))
         return derived
@@ -172,11 +174,3 @@ def summarise(backend: Any, batch: Batch) -> Arrays:
 
 def transform(component: Any, batch: Batch) -> Arrays:
     return {"vectors": np.asarray(component.apply(batch.vectors), np.float32)}
-
-
-def _means(reading: Reading, recordings: Sequence[int]) -> Arrays:
-    """A row per example, from a row per recording."""
-    arrays, starts = reading(), np.cumsum(recordings)[:-1]
-    if max(recordings) == 1:
-        return arrays
-    return {name: np.stack([own.mean(axis=0) for own in np.split(array, starts)]) for name, array in arrays.items()}

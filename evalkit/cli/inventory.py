@@ -35,13 +35,17 @@ def plugins() -> None:
 
 
 @command
-def show(name: Annotated[str, typer.Argument(help="A system, protocol or component; or KIND:NAME.")]) -> None:
+def show(name: Annotated[str, typer.Argument(help="A system, model, protocol or component; or KIND:NAME.")]) -> None:
     """Print a system's or protocol's file, to copy, or a component's options."""
     from evalkit.cli.printing import print_table
     from evalkit.components.registry import installed
+    from evalkit.recipes import short_form
 
     entries = installed().entries.values()
     found = [entry for entry in entries if entry.is_called(name)]
+    if not found and short_form(name, Path.cwd()):
+        print(system_file(name), end="")
+        return
     if not found:
         raise InputError(f"nothing is called '{name}'. {suggest(name, {entry.name for entry in entries})}")
     if files := [entry for entry in found if isinstance(entry.item, Path)]:
@@ -54,6 +58,21 @@ def show(name: Annotated[str, typer.Argument(help="A system, protocol or compone
         print(f"{entry.name} ({entry.kind}, from {entry.origin})\n{summary(entry)}\n")
         if rows := option_rows(entry):
             print_table(("Option", "Default", "Meaning"), rows)
+
+
+def system_file(model: str) -> str:
+    """What a model is short for, with its front end and all that the backend has settled."""
+    import tomli_w
+
+    from evalkit.components.registry import describe
+    from evalkit.system import SystemFile
+
+    file = SystemFile.load(model)
+    (chain,) = file.configure().chains
+    table = dict(file.table)
+    for component in filter(None, (chain.features, chain.backend)):
+        table[component.kind] = {option: value for option, value in describe(component).items() if value is not None}
+    return tomli_w.dumps(table)
 
 
 def summary(entry: "Registered") -> str:

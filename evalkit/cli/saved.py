@@ -19,7 +19,7 @@ ChannelName = Annotated[str | None, typer.Option(metavar="A|B|mix", help="Of rec
 @command
 def export(
     protocol: ProtocolName,
-    system: Annotated[str, typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name or a file.")],
+    system: Annotated[str, typer.Option("--system", "-s", metavar="SYSTEM", help="A name, a file or a model.")],
     out: OutFile,
     training: Training,
     condition: Annotated[

@@ -8,6 +8,7 @@ from evalkit.components.hooks import hookimpl
 from evalkit.components.modelling import Backend, Normalizer, Rows, Scorer, Transform, Ubm, VectorBackend, stack
 from evalkit.components.parallel import in_parallel
 from evalkit.components.reading import Reader
+from evalkit.components.registry import load_script
 from evalkit.components.roc import Roc
 
 __all__ = [
@@ -40,5 +41,6 @@ __all__ = [
     "Windows",
     "hookimpl",
     "in_parallel",
+    "load_script",
     "stack",
 ]

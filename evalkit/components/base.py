@@ -58,6 +58,18 @@ class Component(Options):
         values = [item for _, value in self for item in (value if isinstance(value, list | tuple) else [value])]
         return [value for value in values if isinstance(value, Path)]
 
+    def script(self) -> Path | None:
+        """A Python file of the user's that it runs, with `load_script`. The cache key covers it as a plugin file."""
+        return None
+
+    def fingerprint(self) -> str:
+        """A hash of whatever else decides its results, such as weights in memory. For the cache key and exports."""
+        return ""
+
+    def is_reusable(self) -> bool:
+        """False if nothing can tell whether it is what it was in an earlier run."""
+        return True
+
 
 @dataclass(frozen=True)
 class Pass:

@@ -44,6 +44,17 @@ class Code:
     """All that is behind those hashes."""
     unseen_reader: str | None
 
+    def joined(self, other: "Code") -> "Code":
+        return Code(
+            packages=self.packages | other.packages,
+            known=self.known and other.known,
+            watched=self.watched and other.watched,
+            helpers=self.helpers | other.helpers,
+            libraries=self.libraries | other.libraries,
+            files=self.files + other.files,
+            unseen_reader=self.unseen_reader or other.unseen_reader,
+        )
+
     def data_files(self) -> dict[str, Path]:
         """By their names within their packages."""
         return {
@@ -72,8 +83,14 @@ class CodeReader:
 
     def read(self, component: type[Component]) -> Code:
         bases = [base for base in component.__mro__ if issubclass(base, Component)]
+        # A class made inside a function also depends on that call's variables.
+        at_top_level = not any("<locals>" in base.__qualname__ for base in bases)
+        return self.read_modules([base.__module__.partition(".")[0] for base in bases], at_top_level)
+
+    def read_modules(self, modules: Sequence[str], at_top_level: bool = True) -> Code:
+        """The first is the one that runs, and the others are what it inherits from."""
         own = {"evalkit", *self.built_in}
-        packages = sorted({base.__module__.partition(".")[0] for base in bases} - own)
+        packages = sorted(set(modules) - own)
         local, libraries = list(packages), set[str]()
         for module in local:  # grows as it goes
             for name in sorted(_imports(self._source(module)) - own - sys.stdlib_module_names - {*local, *libraries}):
@@ -83,11 +100,10 @@ class CodeReader:
                 else:
                     libraries.add(name)
         files = tuple(path for module in local for path in _code_files(module))
-        # A class made inside a function also depends on that call's variables.
-        known = all(map(self._source, packages)) and not any("<locals>" in base.__qualname__ for base in bases)
+        known = at_top_level and all(map(self._source, packages))
         for package in packages:
             watching.watch(package)
-        watched = not packages or watching.saw_import(component.__module__.partition(".")[0])
+        watched = not packages or watching.saw_import(modules[0])
         if not watched:  # the class may be older than its file
             known &= all(path.stat().st_mtime <= _IMPORTED for path in files)
         reader = _UNSEEN_READER.search(b"".join(map(self._source, local)))

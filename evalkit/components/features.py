@@ -93,6 +93,10 @@ class FeatureExtractor(Component):
     """True accepts audio below its sample rate, as a neural model with a fixed rate may. Otherwise that is refused."""
     feeds_a_network: ClassVar[bool] = False
     """True makes any vector backend embed each recording alone, as networks are trained to, and enrol on the mean."""
+    most_frames: ClassVar[Any] = None
+    """For such a network: a longer recording is embedded in equal windows, and becomes their mean."""
+    streams: ClassVar[bool] = False
+    """True if its frames are not worth storing, as samples are not. They are then made again whenever they are read."""
     applies_vad: ClassVar[bool] = False
     """True if `extract` calls `find_speech`. Otherwise a system's VAD cuts the samples before it gets them."""
     frames_per_second: ClassVar[Any]

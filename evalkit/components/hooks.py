@@ -32,7 +32,7 @@ COMPONENT_HOOKS: dict[str, type[Component]] = {
     "register_fusers": Fuser,
     "register_metrics": Metric,
 }
-FILE_HOOKS = {"register_systems": "system", "register_protocols": "protocol"}
+FILE_HOOKS = {"register_systems": "system", "register_recipes": "recipe", "register_protocols": "protocol"}
 
 
 def _offers() -> Iterable[type[Component] | Path]:

@@ -6,14 +6,16 @@
 Every array that passes between them has a row per example. Higher scores mean "same speaker".
 """
 
-from collections.abc import Iterable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalkit.components.base import Trainable
 from evalkit.components.data import Array, Arrays, Batch, Frames, ReadOnlyArrays, read_only
+from evalkit.components.features import FeatureExtractor
 
 Rows = NDArray[np.intp]
 
@@ -59,6 +61,23 @@ class Backend(Trainable):
     """True fills `batch.statistics`, computed once for all systems that share the UBM."""
     pools_recordings: ClassVar[bool] = False
     """True gives it one recording at a time, and makes an example the mean of its recordings' arrays."""
+
+    @classmethod
+    def for_model(cls, model: str | Callable[..., Any], folder: Path) -> tuple[str, dict[str, Any]] | None:
+        """If `-s MODEL` is this backend's to run: a name for the system, and its options. Paths start at `folder`."""
+        return None
+
+    def default_features(self) -> dict[str, Any] | None:
+        """The table of the front end that it expects. A system's own `features` go over it."""
+        return None
+
+    def argument_names(self) -> list[str]:
+        """The keys of its option `arguments`, if it has one. `--set` and `--sweep` reach them as options."""
+        return []
+
+    def settle(self, features: FeatureExtractor | None) -> Self:
+        """Before any audio is read: refuse a front end that it cannot use, and fill in what the run must record."""
+        return self
 
     @property
     def ubm(self) -> Any:

@@ -19,6 +19,7 @@ from evalkit.components.code import DISTRIBUTION, Code, CodeReader, neighbours_i
 from evalkit.components.evaluation import Fuser
 from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS, SPECS
 from evalkit.errors import InputError, suggest
+from evalkit.hashing import signature
 
 IN_PYTHON = "registered in Python"
 C = TypeVar("C", bound=Component)
@@ -43,6 +44,20 @@ class Registered:
         return name in (self.name, f"{self.kind}:{self.name}")
 
 
+@dataclass(frozen=True)
+class Script:
+    """A Python file, as it was loaded."""
+
+    module: ModuleType
+    code: Code
+    signatures: Mapping[str, object]
+
+    def is_stale(self) -> bool:
+        """Whether its code has changed on disk since, or a file that it has opened."""
+        then = {**self.signatures, **watching.opened(self.module.__name__)}
+        return any(signature(path) != then[path] for path in then)
+
+
 class Registry:
     """A plugin that fails to load, or takes a name in use, is named in `problems`; the others still work."""
 
@@ -51,6 +66,7 @@ class Registry:
         self.problems: list[str] = []
         self.plugin_files: list[Path] = []
         self.code_reader = CodeReader()
+        self._scripts: dict[Path, Script] = {}
 
     def load_installed(self) -> None:
         points = [
@@ -92,6 +108,21 @@ class Registry:
         except Exception as error:
             raise InputError(f"{path}: the plugin failed to load: {error!r}") from error
         self.plugin_files.append(path)
+        code = self.code_reader.read_modules([name])
+        self._scripts[path] = Script(module, code, {str(file): signature(str(file)) for file in code.files})
+
+    def script(self, path: Path, refresh: bool = False) -> Script:
+        path = path.resolve()
+        if refresh and path in self.plugin_files and self._scripts[path].is_stale():
+            self.plugin_files.remove(path)
+        self.load_file(path)
+        return self._scripts[path]
+
+    def code_of(self, component: Component) -> Code:
+        """Of its class, and of the script that it runs."""
+        code, script = self.entry_of(component).code, component.script()
+        assert code is not None
+        return code if script is None else code.joined(self.script(script).code)
 
     def add_plugin(self, plugin: object, origin: str) -> bool:
         """Call a plugin's hooks. Says whether it has any."""
@@ -178,6 +209,11 @@ class Registry:
     def _report(self, problem: str) -> None:
         self.problems.append(problem)
         log.warning("%s", problem)
+
+
+def load_script(path: Path, refresh: bool = False) -> ModuleType:
+    """A user's Python file, run once. `refresh` runs it again if it has changed: ask for that only before a run."""
+    return installed().script(path, refresh).module
 
 
 def parse_spec(spec: str) -> dict[str, str]:

@@ -41,6 +41,11 @@ def saw_import(package: str) -> bool:
     return package in _watched_from_start
 
 
+def opened(package: str) -> dict[str, object]:
+    """The signature that each of its files had when it was last opened."""
+    return {path: then for path, (then, _) in list(_opened.get(package, {}).items())}
+
+
 def is_installed(path: str) -> bool:
     """Such a file is covered by its library's version."""
     return bool(_INSTALLED.search(path))

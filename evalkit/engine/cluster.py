@@ -14,7 +14,7 @@ from threadpoolctl import ThreadpoolController
 from evalkit import kernels
 from evalkit.chain.store import Progress
 from evalkit.components import Component, watching
-from evalkit.components.registry import IN_PYTHON, Registered, installed
+from evalkit.components.registry import IN_PYTHON, Registered, Script, installed
 from evalkit.engine.executor import Pool, single_threaded_blas, start_worker
 from evalkit.engine.keys import versions
 from evalkit.errors import InputError, PluginError, import_extra
@@ -32,6 +32,7 @@ class _Setup:
     instruction_set: str
     plugin_files: tuple[Path, ...]
     code: Mapping[tuple[str, str], object]
+    scripts: Mapping[Path, object]
     cache_folder: Path
 
 
@@ -39,9 +40,11 @@ class _Setup:
 def cluster(scheduler: Any, used: Iterable[Component], cache_folder: Path, progress: Progress) -> Iterator[Pool]:
     """`scheduler` is an address or a client."""
     distributed = import_extra("distributed", "dask", "--scheduler")
+    used = list(used)
     entries = map(installed().entry_of, used)
+    scripts = {path: _code_of(installed().script(path)) for each in used if (path := each.script())}
     code = {(entry.kind, entry.name): _code_of(entry) for entry in entries if entry.origin != IN_PYTHON}
-    setup = _Setup(versions(), kernels.instruction_set(), tuple(installed().plugin_files), code, cache_folder)
+    setup = _Setup(versions(), kernels.instruction_set(), tuple(installed().plugin_files), code, scripts, cache_folder)
 
     def submit(task: Callable[[], Any]) -> Any:
         import cloudpickle
@@ -72,7 +75,7 @@ def cluster(scheduler: Any, used: Iterable[Component], cache_folder: Path, progr
             ) from None
 
 
-def _code_of(entry: Registered | None) -> object:
+def _code_of(entry: Registered | Script | None) -> object:
     return entry and entry.code and (entry.code.packages, entry.code.helpers)
 
 
@@ -113,6 +116,9 @@ def _require_same(setup: _Setup) -> None:
     kernels.use_instruction_set(setup.instruction_set)
     for path in setup.plugin_files:
         installed().load_file(path)
+    for path, code in setup.scripts.items():
+        if _code_of(installed().script(path, refresh=True)) != code:
+            raise InputError(f"{path}, or a module that it imports, has changed since the run began.")
     for (kind, name), code in setup.code.items():
         if _code_of(installed().entries.get((kind, name))) != code:
             raise InputError(f"its {kind} '{name}' is missing, or has other code. Install the same and restart it.")

@@ -27,6 +27,7 @@ PART = np.dtype(
 )
 BATCH_FRAMES = 1_000_000
 SMALLEST_BATCH_FRAMES = 4_096
+COUNTED_PER_SECOND = 1_000  # frames; samples are small, and count as no more than this
 # A small set is still split, to keep several workers busy. Models on statistics or vectors get fewer pieces, since
 # each batch gives them an accumulator of up to hundreds of megabytes.
 PIECES, FEWER_PIECES = 8, 4
@@ -77,8 +78,9 @@ class Examples:
             read_frames=read,
         )
 
-    def batches(self, whole_speakers: bool, pieces: int = PIECES) -> Iterator["Examples"]:
-        reach = np.concatenate([[0], np.cumsum(self.lengths)])
+    def batches(self, whole_speakers: bool, pieces: int = PIECES, rate: float | None = None) -> Iterator["Examples"]:
+        """`rate` is in frames per second."""
+        reach = np.concatenate([[0], np.cumsum(self.lengths)]) / max(1, (rate or 0) / COUNTED_PER_SECOND)
         target = np.clip(reach[-1] / pieces, SMALLEST_BATCH_FRAMES, BATCH_FRAMES)
         speakers, start = self.speakers, 0
         while start < len(self):

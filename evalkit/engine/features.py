@@ -48,6 +48,11 @@ class Features:
         key = digest(list(map(store.key, front_end.components())), front_end.sample_rate, seeds, front_end.crop)
         return cls(store.cache.folder / "features" / key, front_end)
 
+    @property
+    def streams(self) -> bool:
+        """Whether its packs hold only the index: how many frames there are, and what the audio was."""
+        return self.front_end.extractor.streams and self.front_end.extractor.reads_audio
+
 
 @dataclass(frozen=True, slots=True)
 class _Job:
@@ -70,7 +75,7 @@ def extract_features(protocol: Protocol, wanted: Mapping[Features, Array], store
     jobs: dict[bytes, _Job] = {}
     indexes = []
     for number, (features, own_rows) in enumerate(wanted.items()):
-        index = packs.stored(features.folder, keys[own_rows], store.cache.distrust)
+        index = packs.stored(features.folder, keys[own_rows], store.cache.distrust and not features.streams)
         indexes.append([index])
         missing = own_rows[~np.isin(keys[own_rows], index["key"])]
         store.count("feature matrices", reused=len(own_rows) - len(missing), total=len(own_rows))
@@ -99,7 +104,8 @@ def _compute(all_features: list[Features], jobs: list[_Job], store: CachedStore)
     for (indexes, found), (_, size) in zip(results, groups, strict=True):
         problems += found
         yield from indexes.items()
-        written += sum(4 * int(index["frames"] @ index["dims"]) for index in indexes.values())
+        stored = [index for number, index in indexes.items() if not all_features[number].streams]
+        written += sum(4 * int(index["frames"] @ index["dims"]) for index in stored)
         read += size
         store.require_room(written / read * (total - read), "the features")
     if problems:
@@ -140,7 +146,10 @@ def _extract(all_features: Sequence[Features], files: Sequence[Sequence[_Job]]) 
     front_ends = [features.front_end for features in all_features]
     with ExitStack() as stack:
         used = sorted({number for jobs in files for job in jobs for number in job.wanted_by})
-        writers = {n: packs.PackWriter(stack.enter_context(scratch_file(all_features[n].folder))) for n in used}
+        writers = {}
+        for number in used:
+            file = stack.enter_context(scratch_file(all_features[number].folder))
+            writers[number] = packs.PackWriter(file, index_only=all_features[number].streams)
         started = time.thread_time()
         for done, jobs in enumerate(files):
             if done == PROBED_FILES and time.thread_time() - started < LIGHT_SECONDS * sum(map(len, files[:done])):

@@ -14,6 +14,7 @@ from evalkit.engine.examples import FEWER_PIECES, PART, PIECES, Examples, first_
 from evalkit.engine.executor import stop_if_cancelled
 from evalkit.engine.features import Features
 from evalkit.engine.packs import read_frames
+from evalkit.engine.streaming import Recordings
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import digest
 from evalkit.protocol.model import Condition, Protocol, union
@@ -44,13 +45,18 @@ class Labels:
 class FrameReader:
     copies: Sequence[Features]
     """The front end on the recordings themselves, then on each augmented copy."""
+    recordings: Recordings | None = None
+    """For a front end whose frames are not stored."""
 
     def __call__(self, parts: Array) -> Frames:
         stop_if_cancelled()
-        pieces = [
-            read_frames(self.copies[copy].folder, index)[first : first + count]
-            for index, _, copy, first, count, *_ in parts.tolist()
-        ]
+        pieces = []
+        for place, (index, row, copy, first, count, *_) in enumerate(parts.tolist()):
+            if self.recordings is None:
+                frames = read_frames(self.copies[copy].folder, index)
+            else:
+                frames = self.recordings.frames(self.copies[copy].front_end, row, parts["index"][place])
+            pieces.append(frames[first : first + count])
         return self.copies[0].front_end.join(pieces)
 
     def identify(self, parts: Array) -> list[tuple[object, ...]]:
@@ -128,7 +134,7 @@ class Feed:
         if not len(examples):
             speech = f"over {need.min_seconds:g} s of speech" if need.min_seconds else "speech"
             raise InputError(f"{where} has no recording with {speech} for the role '{need.role}'.")
-        pieces = examples.batches(True, PIECES if component.kind == "ubm" else FEWER_PIECES)
+        pieces = examples.batches(True, PIECES if component.kind == "ubm" else FEWER_PIECES, self.frames_per_second)
         return [self._batch(BACKGROUND, piece, labels.speaker_codes[piece.speakers]) for piece in pieces]
 
     def enrolments(self) -> Examples:
@@ -141,7 +147,7 @@ class Feed:
         return Examples.singles(self._parts(TEST, self.condition.test_rows))
 
     def unlabelled_batches(self, use: str, examples: Examples) -> list[Batch]:
-        return [self._batch(use, piece, None) for piece in examples.batches(False)]
+        return [self._batch(use, piece, None) for piece in examples.batches(False, PIECES, self.frames_per_second)]
 
     def _trial_rows(self) -> dict[str, Array]:
         return {ENROLL: self.condition.enroll_rows, TEST: self.condition.test_rows}
@@ -169,7 +175,15 @@ class Feed:
     def _batch(self, use: str, examples: Examples, speakers: Array | None) -> Batch:
         parts = examples.parts
         copies = self.features.get(use, [])[: parts["copy"].max() + 1]
-        batch = examples.as_batch(self.labels.ids, FrameReader(copies) if copies else None, speakers)
+        batch = examples.as_batch(self.labels.ids, self._reader(copies, parts) if copies else None, speakers)
         content = (parts["index"]["key"], parts["copy"], parts["first"], parts["count"])
         key = digest([each.folder.name for each in copies], batch.recordings, batch.speakers, *content)
         return replace(batch, key=key)
+
+    def _reader(self, copies: Sequence[Features], parts: Array) -> FrameReader:
+        if not copies[0].streams:
+            return FrameReader(copies)
+        rows = np.unique(parts["row"]).tolist()
+        names = {row: self.labels.ids[row] for row in rows}
+        sources = dict(zip(rows, self.labels.protocol.sources(rows), strict=True))
+        return FrameReader(copies, Recordings(names, sources))

@@ -33,9 +33,7 @@ def versions() -> dict[str, str]:
 
 
 def code_of(component: Component) -> Code:
-    code = installed().entry_of(component).code
-    assert code is not None
-    return code
+    return installed().code_of(component)
 
 
 def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
@@ -82,12 +80,17 @@ class ComponentKeys:
         code, files = code_of(component), named_files(component, self._hash_files)
         options = component.kind, component.name, component.model_dump_json()
         key = digest(self._platform, options, files, code.packages, *dependencies(component, self._hash_files))
+        if not component.is_reusable():
+            return uuid.uuid4().hex
+        if fingerprint := component.fingerprint():
+            key = digest(key, fingerprint)
         if not code.packages:  # a built-in component names all that it opens
             return key
         # Where the code is matters too, since it may open files beside it.
         key = digest(key, code.files)
         key = digest(key, self._generation(component, key))
-        if code.unseen_reader and not (files or component.defines("files")):
+        names_files = files.keys() - {str(component.script())} or component.defines("files")
+        if code.unseen_reader and not (names_files or fingerprint):
             log.warning(
                 "the %s '%s' is computed anew, since its plugin uses %s, which opens files unseen. To have it reused, "
                 "name those files in a Path option, or in a method `files` (which may give none).",

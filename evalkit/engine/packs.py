@@ -35,12 +35,12 @@ def pack_path(folder: Path, pack: int) -> Path:
 
 
 class PackWriter:
-    def __init__(self, file: BinaryIO) -> None:
-        self._file, self._offset = file, 0
+    def __init__(self, file: BinaryIO, index_only: bool = False) -> None:
+        self._file, self._offset, self._index_only = file, 0, index_only
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, key: bytes, frames: Frames, sample_rate: int = 0, fingerprint: int = 0) -> None:
-        data = _bytes(frames)
+        data = _bytes(frames[:0] if self._index_only else frames)
         checksum = xxhash.xxh3_64_intdigest(data)
         self._rows.append((key, 0, self._offset, *frames.shape, sample_rate, fingerprint, checksum))
         self._offset += self._file.write(data)

@@ -19,6 +19,9 @@ from evalkit.engine.keys import ComponentKeys
 from evalkit.errors import PluginError
 from evalkit.hashing import digest
 
+Work = tuple[Batch, dict[bytes, int]]  # and the rows to compute, by their keys
+LAST_PIECES = 16
+
 
 class CachedStore(Store):
     def __init__(self, cache: Cache, executor: Executor) -> None:
@@ -70,14 +73,16 @@ class CachedStore(Store):
             self.count("models and vectors", reused=len(uncounted & done), total=len(uncounted))
             self._counted |= uncounted
 
-        tasks, sizes = [], []
+        work = []
         for batch, own_keys in zip(batches, keys, strict=True):
             missing = {key: row for row, key in enumerate(own_keys.tolist()) if key not in done}
             if missing:
                 done.update(missing)
-                tasks.append(partial(shelf.write, step, batch, missing))
-                sizes.append(len(missing))
-        left, layouts = sum(sizes), {_record_type(shelf.layout.read())} if len(indexes[0]) else set()
+                work.append((batch, missing))
+        work = _with_fine_end(work, step, self.executor.slots)
+        tasks = [partial(shelf.write, step, batch, missing) for batch, missing in work]
+        left = sum(len(missing) for _, missing in work)
+        layouts = {_record_type(shelf.layout.read())} if len(indexes[0]) else set()
         for index, record_type in self.executor.map(label, tasks):
             indexes.append(index)
             layouts.add(record_type)
@@ -91,6 +96,20 @@ class CachedStore(Store):
                 raise PluginError(f"gave arrays of several shapes: {' and '.join(map(str, layouts))}")
         rows = np.split(packs.look_up(indexes, all_keys), np.cumsum(list(map(len, keys)))[:-1])
         return [partial(shelf.read, own) for own in rows]
+
+
+def _with_fine_end(work: list[Work], step: Step, slots: int) -> list[Work]:
+    """Cuts up the last tasks, so that no worker waits long for the others.
+
+    Only where the component takes one example at a time anyway, since no result may depend on the number of slots.
+    """
+    if not work or step.batch_size > 1:
+        return work
+    pieces = []
+    for batch, missing in work[-slots:]:
+        rows = list(missing.items())
+        pieces += [(batch, dict(rows[start::LAST_PIECES])) for start in range(min(LAST_PIECES, len(rows)))]
+    return work[:-slots] + pieces
 
 
 def _example_keys(step: Step, batch: Batch) -> Array:

@@ -12,11 +12,25 @@ from evalkit.kernels.checks import Floats, checked
 class CepstralAnalysis:
     """dct @ ln(filterbank @ |FFT(window x frame)|) for every whole frame, in one fused pass.
 
-    The filterbank is (filters, FFT size / 2 + 1), for an FFT size that is a power of two. Its outputs are floored
-    at 1e-7. Pre-emphasis stays inside each frame.
+    The filterbank is (filters, FFT size / 2 + 1), for an FFT size that is a power of two. `centre` first takes
+    each frame's mean from it, and pre-emphasis stays inside the frame. `power` squares the magnitudes. The filters'
+    outputs become max(output + offset, floor). The default floor is far below the quantisation noise of 16-bit audio,
+    and keeps digital silence finite.
     """
 
-    def __init__(self, window: ArrayLike, hop: int, filterbank: ArrayLike, dct: ArrayLike, preemphasis: float = 0):
+    def __init__(
+        self,
+        window: ArrayLike,
+        hop: int,
+        filterbank: ArrayLike,
+        dct: ArrayLike,
+        preemphasis: float = 0,
+        *,
+        centre: bool = False,
+        power: bool = False,
+        offset: float = 0,
+        floor: float = 1e-7,
+    ):
         window = checked(window, "window", (None,))
         filterbank = checked(filterbank, "filterbank", (None, None))
         dct = checked(dct, "dct", (None, len(filterbank)), np.float64)
@@ -25,19 +39,22 @@ class CepstralAnalysis:
             raise ValueError(f"{half + 1} bins do not fit a power-of-two FFT of a {len(window)}-sample window")
         if hop < 1 or not dct.size:
             raise ValueError("the hop, the number of filters and the number of cepstra must be at least 1")
+        if not floor >= np.finfo(np.float32).tiny:
+            raise ValueError(f"the floor must be above 0, not {floor}")
         angles = -np.pi * np.arange(half) / half
         twiddles = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
         used = filterbank != 0
         spans = np.column_stack([used.argmax(axis=1), half + 1 - used[:, ::-1].argmax(axis=1)]).astype(np.int32)
         self._length, self._hop, self._cepstra = len(window), hop, len(dct)
-        self._tables = (preemphasis, window, twiddles, filterbank, spans, (dct * np.log(2)).astype(np.float32))
+        self._options = (preemphasis, centre, power, offset, floor)
+        self._tables = (window, twiddles, filterbank, spans, (dct * np.log(2)).astype(np.float32))
 
     def __call__(self, samples: ArrayLike) -> tuple[Floats, Floats]:
         """The cepstra (frames, cepstra), and the variance of each frame's raw samples (divisor length - 1)."""
         samples = checked(samples, "samples", (None,))
         count = max(0, 1 + (len(samples) - self._length) // self._hop)
         cepstra, variances = np.empty((count, self._cepstra), np.float32), np.empty(count, np.float32)
-        _kernels.cepstra(samples, self._hop, *self._tables, cepstra, variances)
+        _kernels.cepstra(samples, self._hop, *self._options, *self._tables, cepstra, variances)
         return cepstra, variances
 
 

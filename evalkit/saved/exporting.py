@@ -45,7 +45,7 @@ def export(
     """
     container.require_free(Path(out), replace)
     conditions = [condition] if condition else []
-    plan = make_plan(protocol, system, conditions, data, settings, None, seed, 1, no_speech, allow_commands)
+    plan = make_plan(protocol, [system], conditions, data, settings, None, seed, 1, no_speech, allow_commands)
     plan, name = _narrowed(plan, condition)
     for chain, _, _ in plan.chains():
         if chain.features is None or not chain.features.reads_audio:

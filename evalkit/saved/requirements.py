@@ -6,6 +6,7 @@ from typing import Any
 
 from evalkit.components import Component
 from evalkit.components.code import DISTRIBUTION, with_requirements
+from evalkit.components.registry import installed
 from evalkit.engine.keys import code_of, dependencies, named_files
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError
@@ -14,10 +15,12 @@ from evalkit.hashing import hash_files
 
 def record(components: Sequence[Component], store: CachedStore) -> dict[str, Any]:
     """What the cache's keys cover, but for evalkit and its libraries: built-in components keep their meaning."""
-    needed: dict[str, Any] = {"files": {}, "code": {}, "dependencies": {}}
+    needed: dict[str, Any] = {"files": {}, "code": {}, "dependencies": {}, "fingerprints": {}}
     for component in components:
         code = code_of(component)
         needed["files"] |= named_files(component, store.contents)
+        if fingerprint := component.fingerprint():
+            needed["fingerprints"][_name(component)] = fingerprint
         if not code.packages:
             continue
         own_files = {*code.files, *code.data_files().values()}  # known by name, so that the plugin can move
@@ -38,7 +41,15 @@ def check(needed: Mapping[str, Any], components: Sequence[Component], where: str
         if found != content:
             raise InputError(f"{where}: it was exported with {path}, which is now missing or different.")
     for component in components:
+        script = component.script()
+        if script is not None and script.resolve() not in installed().plugin_files:
+            raise InputError(
+                f"{where}: it needs the code in {script}, and an export runs none unasked. "
+                "Pass that file with --plugin, or in Python give the Verifier its `model`."
+            )
         name, code = _name(component), code_of(component)
+        if needed.get("fingerprints", {}).get(name, "") != component.fingerprint():
+            raise InputError(f"{where}: the weights of the {name} have changed since the export. Export it again.")
         if "dependencies" not in needed and component.kind == "fuser":  # format 1 has nothing on it
             continue
         if added := named_files(component, lambda paths: [""] * len(paths)).keys() - files.keys():

@@ -21,6 +21,7 @@ from evalkit.saved.durations import ByDuration
 from evalkit.saved.guards import Guards
 from evalkit.saved.listening import Hearing
 from evalkit.saved.part import Named, Part
+from evalkit.system import SystemFile, SystemSource
 from evalkit.trials import SECONDS, UNLABELLED, Side, Trials
 
 SYSTEM, SPEAKER = "evalkit system", "evalkit speaker"
@@ -68,9 +69,14 @@ class Verdict:
 
 
 class Verifier:
-    """An exported system. A recording is a file, or `Audio(samples, sample_rate)`; channels count from 0."""
+    """An exported system. A recording is a file, or `Audio(samples, sample_rate)`; channels count from 0.
 
-    def __init__(self, path: str | Path) -> None:
+    An export holds no code. If it was made with a Python encoder, `model` gives that again.
+    """
+
+    def __init__(self, path: str | Path, model: SystemSource | None = None) -> None:
+        if model is not None:
+            SystemFile.load(model).configure()
         self._where = str(path)
         self._description, self._arrays, self._checksum = container.read(Path(path), SYSTEM)
         self.name: str = self._description["name"]

@@ -1,4 +1,4 @@
-"""The built-in system files."""
+"""The built-in system files, and the recipes that make systems of models."""
 
 from pathlib import Path
 
@@ -8,3 +8,8 @@ from evalkit.components import hookimpl
 @hookimpl
 def register_systems() -> list[Path]:
     return sorted(Path(__file__).parent.glob("*.toml"))
+
+
+@hookimpl
+def register_recipes() -> list[Path]:
+    return sorted(Path(__file__).parent.glob("recipes/*.toml"))
