@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from evalkit.components import Array, Arrays, Batch, FeatureExtractor, Frames, VectorBackend
+from evalkit.components import Array, Batch, FeatureExtractor, Frames, VectorBackend
 from evalkit.errors import InputError, first_few, suggest
 
 from . import sessions
@@ -17,8 +17,6 @@ from .arrays import finite_floats
 from .families import FAMILIES, family_in, stated_options
 from .hub import download
 
-_FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
-_INTEGERS = {"tensor(int64)": np.int64, "tensor(int32)": np.int32}
 _MODEL = re.compile(r"(?P<hub>hf:)?(?P<file>.+\.onnx)(@(?P<revision>[^:]+))?(:(?P<family>[\w-]+))?", re.IGNORECASE)
 _NEMO_OUTPUT = "embs"  # beside its logits
 
@@ -133,9 +131,13 @@ class Onnx(VectorBackend):
         return self._run(frames, "these frames")
 
     def _run(self, frames: Frames, recording: str) -> Array:
-        inputs, output = self._inputs(frames), self._output
+        model, output = self._session, self._output
         try:
-            (result,) = self._session.run([output], inputs)
+            inputs = sessions.inputs_for(model, frames)
+        except InputError as error:
+            raise InputError(f"{self._label}: {error}") from None
+        try:
+            (result,) = model.run([output], inputs)
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise InputError(
                 f"{self._label}: the model failed on {recording} ({len(frames):,} frames of {frames.shape[1]}). "
@@ -149,29 +151,6 @@ class Onnx(VectorBackend):
         if self._sizes.setdefault(output, result.size) != result.size:
             raise InputError(f"{self._label}: its output's size follows the recording's length. Choose a pooled one.")
         return finite_floats(result.ravel(), f"{self._label}: the embedding of {recording}")
-
-    def _inputs(self, frames: Frames) -> Arrays:
-        """A batch of one, in the order of axes that the model declares, and its length if the model takes that."""
-        declared = self._session.get_inputs()
-        signals = [entry for entry in declared if entry.type in _FLOATS]
-        lengths = [entry for entry in declared if entry.type in _INTEGERS]
-        if len(signals) != 1 or len(lengths) > 1 or len(signals + lengths) != len(declared):
-            raise InputError(
-                f"{self._label}: the model must take one float input, and at most one integer length. It takes "
-                f"{first_few(f'{entry.name}: {entry.type}' for entry in declared)}."
-            )
-        (signal,), width = signals, frames.shape[1]
-        if width == 1 and len(signal.shape) < 3:
-            values = frames.ravel() if len(signal.shape) == 1 else frames.T
-        elif len(signal.shape) == 2:
-            values = frames
-        else:
-            features_first = signal.shape[1:2] == [width] and signal.shape[2:] != [width]
-            values = (frames.T if features_first else frames)[None]
-        inputs: Arrays = {signal.name: np.ascontiguousarray(values, _FLOATS[signal.type])}
-        for entry in lengths:
-            inputs[entry.name] = np.full([1] * len(entry.shape), len(frames), _INTEGERS[entry.type])
-        return inputs
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
