@@ -178,7 +178,8 @@ class _Rewriter:
 
 
 def _with_height(attributes: dict[str, Any]) -> dict[str, Any]:
-    lifted = {key: [1, *attributes[key]] for key in ("kernel_shape", "strides", "dilations") if key in attributes}
+    per_axis: list[str] = [key for key in ("kernel_shape", "strides", "dilations") if key in attributes]
+    lifted = {key: [1, *attributes[key]] for key in per_axis}
     if "pads" in attributes:
         before, after = attributes["pads"]
         lifted["pads"] = [0, before, 0, after]

@@ -29,12 +29,15 @@ def llr(frames, ubm, speaker, top=None):
     return ratios.sum() / max(len(frames), 1)
 
 
-def cepstra(samples, window, hop, filterbank, dct, preemphasis=0.0):
+def cepstra(samples, window, hop, filterbank, dct, preemphasis=0.0, centre=False, power=False, offset=0, floor=1e-7):
     starts = np.arange(0, len(samples) - len(window) + 1, hop)
     frames = np.asarray(samples, float)[starts[:, None] + np.arange(len(window))]
+    frames = frames - centre * frames.mean(axis=1, keepdims=True)
     emphasised = frames - preemphasis * np.hstack([frames[:, :1], frames[:, :-1]])
     magnitudes = np.abs(np.fft.rfft(emphasised * window, 2 * (filterbank.shape[1] - 1)))
-    return np.log(np.maximum(magnitudes @ filterbank.T, 1e-7)) @ dct.T, frames.var(axis=1, ddof=1)
+    return np.log(np.maximum(magnitudes ** (1 + power) @ filterbank.T + offset, floor)) @ dct.T, frames.var(
+        axis=1, ddof=1
+    )
 
 
 def rasta(frames):

@@ -24,13 +24,15 @@ def trajectories(shape):
     ],
 )
 @pytest.mark.parametrize("preemphasis", [0, 0.97])
-def test_cepstra(length, hop, fft_size, samples, preemphasis):
+@pytest.mark.parametrize("options", [{}, {"centre": True, "power": True, "floor": 0.1}, {"offset": 0.5}])
+def test_cepstra(length, hop, fft_size, samples, preemphasis, options):
     rng = np.random.default_rng(length)
     signal = rng.uniform(-0.4, 0.6, samples).astype(np.float32)
     filterbank = rng.uniform(size=(5, fft_size // 2 + 1))
     filterbank[1, :1] = filterbank[2, -1:] = filterbank[3] = 0
     tables = np.hamming(length), hop, filterbank, rng.normal(size=(3, 5)), preemphasis
-    for got, want in zip(kernels.CepstralAnalysis(*tables)(signal), oracles.cepstra(signal, *tables), strict=True):
+    found = kernels.CepstralAnalysis(*tables, **options)(signal)
+    for got, want in zip(found, oracles.cepstra(signal, *tables, **options), strict=True):
         assert_allclose(got, want, rtol=1e-5, atol=2e-5)
 
 

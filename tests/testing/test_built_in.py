@@ -3,6 +3,7 @@ import pytest
 
 from evalkit.components.registry import DISTRIBUTION, installed
 from evalkit.testing import DummySpeech, check
+from tests.plugins.embeddings.models import SPECTRUM, require
 
 BUILT_IN = {
     f"{entry.kind}:{entry.name}": entry.item
@@ -59,6 +60,13 @@ def test_every_built_in_component_conforms(name, tmp_path):
     component = BUILT_IN[name]
     if name in FILES:
         check(component(path=FILES[name](tmp_path)))
+    elif name == "backend:python":
+        (tmp_path / "encoder.py").write_text(SPECTRUM)
+        encoder = component(path=tmp_path / "encoder.py", encoder="embed")
+        check(encoder, features=BUILT_IN["features:waveform"](rate=8000), speech=DummySpeech(seconds=1))
+    elif name == "vad:silero":
+        require("silero_vad")
+        check(component)
     elif component.kind == "reader":
         check(component, sample=corpus(component.name, tmp_path))
     elif name == "features:stored":

@@ -6,9 +6,9 @@ from evalkit.chain.stages import Chain
 from evalkit.chain.trained import TrainedChain
 from evalkit.components import Batch
 from evalkit.errors import InputError
-from evalkit_plugins.embeddings import Fbank, Onnx, Waveform
+from evalkit_plugins.embeddings import Fbank, NemoMels, Onnx, Waveform
 from tests.audio.files import tone
-from tests.plugins.embeddings.models import save_model
+from tests.plugins.embeddings.models import kaldi_fbank, save_model
 
 WEIGHTS = [[1, 0, 1], [0, 1, 1]]
 FRAMES = np.float32([[1, 2], [3, 0], [5, 6]])
@@ -67,7 +67,7 @@ def test_fbank_follows_kaldis_definition():
         np.testing.assert_allclose(found, expected - subtract_mean * expected.mean(axis=0), atol=1e-3)
 
 
-@pytest.mark.parametrize("features", [Waveform(), Fbank(), Fbank(rate=8000)])
+@pytest.mark.parametrize("features", [Waveform(), NemoMels(), Fbank(), Fbank(rate=8000)])
 def test_silence_and_scraps_give_no_frames(features):
     rate = features.sample_rate(8000)
     assert len(features.extract(tone(rate), rate)) == pytest.approx(features.frames_per_second, abs=2)
@@ -78,3 +78,42 @@ def test_silence_and_scraps_give_no_frames(features):
 def test_too_many_filters_are_refused():
     with pytest.raises(InputError, match="128 filters are too narrow"):
         Fbank(rate=8000, bins=128).extract(tone(8000), 8000)
+
+
+def noise(rate):
+    return np.random.default_rng(rate).uniform(-0.2, 0.4, rate + 77).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("rate", "bins", "window", "scale"),
+    [(16000, 80, "povey", 1), (16000, 80, "hamming", 32768), (8000, 40, "hanning", 1), (22050, 64, "povey", 1)],
+)
+def test_fbank_agrees_with_kaldi_native_fbank(rate, bins, window, scale):
+    samples = noise(rate)
+    samples[: rate // 10] = 0  # reaches the floor
+    found = Fbank(rate=rate, bins=bins, window=window, scale=scale).extract(samples, rate)
+    np.testing.assert_allclose(found, kaldi_fbank(samples * scale, rate, bins, window), atol=2e-3)
+
+
+@pytest.mark.parametrize(("rate", "bins", "frame_ms"), [(16000, 80, 25), (16000, 64, 20), (22050, 80, 25)])
+def test_nemo_mels_agree_with_librosa(rate, bins, frame_ms):
+    import librosa
+
+    samples, length = noise(rate), rate * frame_ms // 1000
+    samples[: rate // 10] = 0
+    emphasised = np.append(samples[0], samples[1:] - 0.97 * samples[:-1].astype(float))
+    size = 1 << (length - 1).bit_length()
+    framing = {"n_fft": size, "win_length": length, "hop_length": rate // 100, "window": np.hanning(length)}
+    power = librosa.feature.melspectrogram(y=emphasised, sr=rate, n_mels=bins, pad_mode="reflect", **framing)
+    logs = np.log(power + 2**-24).T
+    for standardise, expected in [(False, logs), (True, (logs - logs.mean(0)) / (logs.std(0, ddof=1) + 1e-5))]:
+        found = NemoMels(rate=rate, bins=bins, frame_ms=frame_ms, standardise=standardise).extract(samples, rate)
+        np.testing.assert_allclose(found, expected, atol=2e-3)
+
+
+def test_a_long_recording_is_the_mean_of_equal_windows(tmp_path):
+    backend = Onnx(path=save_model(tmp_path / "m.onnx", [1, "time", 2], np.eye(2)))
+    chain = Chain(features=Fbank(window_seconds=1), backend=backend, scorer=component("cosine"))
+    frames = np.column_stack([np.arange(1, 241), np.ones(240)])
+    (embedded,) = TrainedChain(chain).restore(backend, {}).models([Batch.of([frames, frames[:100]])])
+    assert embedded.vectors.tolist() == [[(80 + 160 + 240) / 3, 1], [100, 1]]
