@@ -45,7 +45,9 @@ class Features:
     @classmethod
     def of(cls, front_end: FrontEnd, store: CachedStore) -> "Features":
         seeds = [alteration.seed for alteration in front_end.alterations]
-        key = digest(list(map(store.key, front_end.components())), front_end.sample_rate, seeds, front_end.crop)
+        is_copy = front_end.copy is not None  # the same augmenter hears other samples as an audio stage
+        components = list(map(store.key, front_end.components()))
+        key = digest(components, front_end.sample_rate, seeds, is_copy, front_end.crop)
         return cls(store.cache.folder / "features" / key, front_end)
 
     @property

@@ -1,11 +1,11 @@
 """Embeddings that another tool computed."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -18,6 +18,7 @@ from . import kaldi
 from .arrays import finite_floats, load_npy, opening
 
 Place: TypeAlias = Array | Path | tuple[Path, str]  # the vector itself, a .npy file, or an archive and suffix
+SUFFIXES = (".npz", ".npy", ".mat", ".h5", ".hdf5", ".ark", ".scp")
 
 
 class StoredVectors(VectorBackend):
@@ -31,6 +32,15 @@ class StoredVectors(VectorBackend):
     """A .npz, .mat or HDF5 file, a .npy matrix, a folder of ID.npy files, or a Kaldi .scp or .ark file."""
     ids: Path | None = None
     """For a .npy matrix: a text file with each row's recording id, one a line."""
+
+    @classmethod
+    def for_model(cls, model: str | Callable[..., Any], folder: Path) -> tuple[str, dict[str, Any]] | None:
+        if callable(model) or not model:
+            return None
+        path = folder / Path(model).expanduser()
+        if path.is_dir():
+            return (path.resolve().name, {"path": model}) if any(path.rglob("*.npy")) else None
+        return (path.stem, {"path": model}) if path.suffix.lower() in SUFFIXES else None
 
     def files(self) -> Sequence[Path]:
         if self.path.is_dir():

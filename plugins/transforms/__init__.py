@@ -4,6 +4,7 @@ from evalkit.components import Scorer, Transform, hookimpl
 
 from .cosine import Cosine
 from .discriminant import Lda, Wccn
+from .domain import DomainNorm
 from .nap import Nap
 from .plda import Plda
 from .scaling import BackgroundNorm, LengthNorm, RankNorm
@@ -12,7 +13,7 @@ from .soft_nap import SoftNap
 
 @hookimpl
 def register_transforms() -> list[type[Transform]]:
-    return [Nap, SoftNap, RankNorm, BackgroundNorm, Lda, Wccn, LengthNorm]
+    return [Nap, SoftNap, RankNorm, BackgroundNorm, Lda, Wccn, LengthNorm, DomainNorm]
 
 
 @hookimpl

@@ -3,7 +3,7 @@ import pytest
 
 from evalkit.components.registry import DISTRIBUTION, installed
 from evalkit.testing import DummySpeech, check
-from tests.plugins.embeddings.models import SPECTRUM, require
+from tests.plugins.embeddings.models import require
 
 BUILT_IN = {
     f"{entry.kind}:{entry.name}": entry.item
@@ -61,9 +61,8 @@ def test_every_built_in_component_conforms(name, tmp_path):
     if name in FILES:
         check(component(path=FILES[name](tmp_path)))
     elif name == "backend:python":
-        (tmp_path / "encoder.py").write_text(SPECTRUM)
-        encoder = component(path=tmp_path / "encoder.py", encoder="embed")
-        check(encoder, features=BUILT_IN["features:waveform"](rate=8000), speech=DummySpeech(seconds=1))
+        (tmp_path / "mean.py").write_text("def embed(rows): return rows.reshape(len(rows), -1, 12).mean(axis=1)")
+        check(component(path=tmp_path / "mean.py", encoder="embed", rate=8000))
     elif name == "vad:silero":
         require("silero_vad")
         check(component)

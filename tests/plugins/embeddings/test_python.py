@@ -87,7 +87,7 @@ def test_a_long_recording_comes_in_windows(tiny):
     lengths = set()
 
     def embed(waveforms, sample_rate):
-        lengths.add(waveforms.shape[1] / sample_rate)
+        lengths.add(round(waveforms.shape[1] / sample_rate, 1))
         return np.abs(waveforms[:, :8]) + 1
 
     tiny.run(embed, {"features.window_seconds": 1.2})
