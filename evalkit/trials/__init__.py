@@ -3,6 +3,7 @@
 from evalkit.trials.columns import exploded, read_enrollments, read_key
 from evalkit.trials.joining import nist_ids
 from evalkit.trials.table import NONTARGET, SECONDS, SPOOF, TARGET, UNLABELLED, Side, Trials
+from evalkit.trials.units import find_units
 
 __all__ = [
     "NONTARGET",
@@ -13,6 +14,7 @@ __all__ = [
     "Side",
     "Trials",
     "exploded",
+    "find_units",
     "nist_ids",
     "read_enrollments",
     "read_key",

@@ -4,6 +4,9 @@ With LLR = w . x + b and a prior P, it minimises
     P mean_targets softplus(-(LLR + logit P)) + (1 - P) mean_nontargets softplus(LLR + logit P),
 so the sizes of the classes do not shift the result. Each class also gets one trial that is spread over the other's
 scores. That keeps separable scores' likelihood ratios near the numbers of trials, which is all that those support.
+
+A few speakers can make most of that loss, and would then decide how parts are weighed. So in a fusion their trials
+count less, and only a common scale and the offset are then fitted to all trials alike.
 """
 
 from collections.abc import Sequence
@@ -16,7 +19,10 @@ from evalkit.components import Array, Arrays, Evidence, Fuser
 from evalkit.cost import Cost
 from evalkit.errors import InputError
 
+from .outliers import capped, speakers_of
+
 NEWTON_STEPS = 200
+REWEIGHTINGS = 3
 SHORTEST_SECONDS = 0.1
 
 
@@ -32,6 +38,8 @@ class Logistic(Fuser):
     """The penalty on the squared weights of standardised scores."""
     misleading: float = Field(1, ge=0)
     """Trials added to each class, with the scores of the other class."""
+    outlying: float = Field(0.25, ge=0, le=0.5)
+    """In weighing parts, this share of the speakers, the worst, count no more than the next one. 0 turns that off."""
     durations: bool = False
     """Also weigh the logarithms of the enrolment's and the test's seconds of speech."""
 
@@ -47,9 +55,24 @@ class Logistic(Fuser):
                 "non-target trials. Fit it on other trials."
             )
         prior = self.prior or cost.effective_prior
-        weights = np.where(labels, prior / targets, (1 - prior) / (len(labels) - targets))
+        inputs, shares = self._inputs(evidence), np.ones(len(labels))
+        slopes, offset = self._regress(inputs, labels, shares, prior)
+        speakers = speakers_of(evidence.trials) if self.outlying and evidence.scores.shape[1] > 1 else None
+        if speakers is not None:
+            for _ in range(REWEIGHTINGS):
+                log_odds = inputs @ slopes + offset + np.log(prior / (1 - prior))
+                losses = np.logaddexp(0, np.where(labels, -log_odds, log_odds))
+                slopes, offset = self._regress(inputs, labels, capped(losses, labels, speakers, self.outlying), prior)
+            # Outlying speakers exist, so they count in full towards how sure the LLRs may be.
+            scale, offset = self._regress(inputs @ slopes[:, None], labels, shares, prior)
+            slopes = scale * slopes
+        return {"weights": slopes, "offset": np.array([offset])}
+
+    def _regress(self, inputs: Array, labels: Array, shares: Array, prior: float) -> tuple[Array, float]:
+        """The slopes and the offset. `shares` weighs each trial within its class."""
+        targets = np.count_nonzero(labels)
+        weights = shares * np.where(labels, prior / shares[labels].sum(), (1 - prior) / shares[~labels].sum())
         others = np.where(labels, 1 - prior, prior) * self.misleading / (targets * (len(labels) - targets))
-        inputs = self._inputs(evidence)
         # Each class counts half in the standardisation, so that repeating one class's trials changes nothing.
         balanced = np.where(labels, 0.5 / targets, 0.5 / (len(labels) - targets))
         varies = np.ptp(inputs, axis=0) > 0
@@ -65,7 +88,7 @@ class Logistic(Fuser):
         # A trial of the other class has softplus(-m) = softplus(m) - m.
         solution = _minimise(design, weights + others, others @ design, penalty, start)
         slopes = solution[:-1] / spread
-        return {"weights": slopes, "offset": np.array([solution[-1] - logit - slopes @ centre])}
+        return slopes, solution[-1] - logit - slopes @ centre
 
     def apply(self, state: Arrays, evidence: Evidence) -> Array:
         # Not a matrix product, whose rounding may depend on a trial's place in the list.

@@ -1,11 +1,14 @@
 import numpy as np
+import polars as pl
 import pytest
 from sklearn.linear_model import LogisticRegression
 
 from evalkit.components import Evidence
 from evalkit.cost import Cost
 from evalkit.errors import InputError
+from evalkit.trials import Side, Trials
 from evalkit_plugins.fusion import Logistic
+from evalkit_plugins.fusion.outliers import capped
 
 RANDOM = np.random.default_rng(0)
 LABELS = np.arange(3000) < 500
@@ -69,3 +72,36 @@ def test_durations_are_used_only_when_asked_for():
 def test_one_class_is_refused():
     with pytest.raises(InputError, match="500 target and 0 non-target"):
         llrs(SCORES[:500], LABELS[:500])
+
+
+def among_speakers(failing):
+    """24 speakers. The parts' true weights are 5 and 2, but the first misses all targets of `failing` speakers."""
+    rng, labels = np.random.default_rng(0), np.arange(24_000) < 4_800
+    models = np.arange(len(labels)) % 24
+    tests = np.where(labels, models, (models + rng.integers(1, 24, len(labels))) % 24)
+    scores = rng.normal(size=(len(labels), 2)) + labels[:, None] * [5, 2]
+    scores[labels & (models < failing), 0] -= 7
+    ids = [pl.Series(side).cast(str) for side in (models, tests)]
+    trials = Trials(*(Side.of(side, speaker=side) for side in ids), labels.astype(np.int8))
+    return Evidence(scores, trials=trials), labels
+
+
+@pytest.mark.parametrize(
+    ("failing", "outlying", "right"), [(0, 0, True), (0, 0.25, True), (2, 0, False), (2, 0.25, True)]
+)
+def test_two_outlying_speakers_do_not_decide_how_parts_are_weighed(failing, outlying, right):
+    first, second = Logistic(outlying=outlying).fit(*among_speakers(failing), Cost())["weights"]
+    assert (first / second == pytest.approx(5 / 2, rel=0.2)) == right
+
+
+def test_outlying_speakers_still_count_in_the_calibration():
+    evidence, labels = among_speakers(2)
+    fused = Logistic().apply(Logistic().fit(evidence, labels, Cost()), evidence)
+    again = Logistic().fit(Evidence(fused[:, None], trials=evidence.trials), labels, Cost())
+    assert (again["weights"][0], again["offset"][0]) == pytest.approx((1, 0), abs=1e-4)
+
+
+def test_the_worst_speaker_counts_as_the_next_one():
+    speakers = np.array([[0, 1, 2, 3, 4, 0, 1], [0, 1, 2, 3, 4, 1, 2]])
+    losses, labels = np.array([1, 1, 1, 2, 20, 3, 3.0]), np.arange(7) < 5
+    assert capped(losses, labels, speakers, 0.25).tolist() == [1, 1, 1, 1, 0.1, 1, 1]
