@@ -60,7 +60,7 @@ def _blame(error: Exception, component: Component, subject: str) -> Exception:
     frames = traceback.extract_tb(error.__traceback__)
     if isinstance(error, NotImplementedError) and frames[-1].filename == _file_of(_interface(component)):
         return PluginError(f"{who}: its class must define `{frames[-1].name}`")
-    own_file = _file_of(type(component).__module__)
+    own_file = str(component.script() or _file_of(type(component).__module__))
     place = next((frame for frame in reversed(frames) if frame.filename == own_file), frames[-1])
     return PluginError(f"{who} failed: {error!r} ({place.filename}, line {place.lineno})")
 

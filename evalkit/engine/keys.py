@@ -12,6 +12,7 @@ from pathlib import Path
 
 from evalkit import kernels
 from evalkit.audio import Source, split_location
+from evalkit.chain.calls import calling
 from evalkit.components import Component, watching
 from evalkit.components.code import Code, installed_versions
 from evalkit.components.registry import installed
@@ -34,6 +35,11 @@ def versions() -> dict[str, str]:
 
 def code_of(component: Component) -> Code:
     return installed().code_of(component)
+
+
+def fingerprint_of(component: Component) -> str:
+    with calling(component):
+        return component.fingerprint()
 
 
 def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
@@ -82,7 +88,7 @@ class ComponentKeys:
         key = digest(self._platform, options, files, code.packages, *dependencies(component, self._hash_files))
         if not component.is_reusable():
             return uuid.uuid4().hex
-        if fingerprint := component.fingerprint():
+        if fingerprint := fingerprint_of(component):
             key = digest(key, fingerprint)
         if not code.packages:  # a built-in component names all that it opens
             return key

@@ -7,7 +7,7 @@ from typing import Any
 from evalkit.components import Component
 from evalkit.components.code import DISTRIBUTION, with_requirements
 from evalkit.components.registry import installed
-from evalkit.engine.keys import code_of, dependencies, named_files
+from evalkit.engine.keys import code_of, dependencies, fingerprint_of, named_files
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError
 from evalkit.hashing import hash_files
@@ -19,7 +19,7 @@ def record(components: Sequence[Component], store: CachedStore) -> dict[str, Any
     for component in components:
         code = code_of(component)
         needed["files"] |= named_files(component, store.contents)
-        if fingerprint := component.fingerprint():
+        if fingerprint := fingerprint_of(component):
             needed["fingerprints"][_name(component)] = fingerprint
         if not code.packages:
             continue
@@ -48,7 +48,7 @@ def check(needed: Mapping[str, Any], components: Sequence[Component], where: str
                 "Pass that file with --plugin, or in Python give the Verifier its `model`."
             )
         name, code = _name(component), code_of(component)
-        if needed.get("fingerprints", {}).get(name, "") != component.fingerprint():
+        if needed.get("fingerprints", {}).get(name, "") != fingerprint_of(component):
             raise InputError(f"{where}: the weights of the {name} have changed since the export. Export it again.")
         if "dependencies" not in needed and component.kind == "fuser":  # format 1 has nothing on it
             continue

@@ -69,7 +69,7 @@ class Encoder:
             function = item
         if is_module(function):
             if "checkpoint" in unused:
-                function.load_state_dict(_read_weights(given["checkpoint"]))
+                _load_weights(function, given["checkpoint"])
             if "device" in given:
                 _move(function, given["device"])
         elif ignored := sorted(unused - {"sample_rate"}):
@@ -131,12 +131,19 @@ def _taken(item: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name in parameters(item)}
 
 
-def _read_weights(path: Path) -> Any:
-    if path.suffix == ".safetensors":
-        from safetensors.torch import load_file
+def _load_weights(module: Any, path: Path) -> None:
+    from safetensors.torch import load_file
 
-        return load_file(path)
-    return sys.modules["torch"].load(path, map_location="cpu", weights_only=True)
+    try:
+        if path.suffix == ".safetensors":
+            module.load_state_dict(load_file(path))
+        else:
+            module.load_state_dict(sys.modules["torch"].load(path, map_location="cpu", weights_only=True))
+    except Exception as error:  # unpickling fails in many ways
+        raise InputError(
+            f"{path}: not a plain state dict of this module. To load it yourself, give the class a parameter "
+            f"`checkpoint`. {' '.join(str(error).split())[:300]}"
+        ) from None
 
 
 def _move(module: Any, device: str) -> None:

@@ -3,10 +3,12 @@
 import json
 import threading
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from pydantic import Field
@@ -23,8 +25,9 @@ SORTED_SAMPLES = 16_000_000  # are held at once, to be sorted by length
 BATCH_ROUNDING = 0.01  # of a vector's length; half precision stays below it
 _THIS_PROCESS = uuid.uuid4().hex[:8]
 _LOADING = threading.Lock()
-_given: dict[str, Callable[..., Any]] = {}  # callables from Python, by their labels, the latest last
-KEPT_CALLABLES = 64
+# Callables from Python, by their labels. The caller holds them during a run, and only the latest outlive that.
+_given: WeakValueDictionary[str, Callable[..., Any]] = WeakValueDictionary()
+_latest: deque[Callable[..., Any]] = deque(maxlen=2)
 
 
 class Python(VectorBackend):
@@ -55,8 +58,7 @@ class Python(VectorBackend):
             label = f"{name} in memory {_THIS_PROCESS}-{id(model):x}"
             _given.pop(label, None)
             _given[label] = model
-            if len(_given) > KEPT_CALLABLES:
-                del _given[next(iter(_given))]
+            _latest.append(model)
             return name, {"encoder": label}
         if model.endswith(".py"):
             raise InputError(f"{model}: say which function, class or module in it is the encoder: {model}:NAME.")
@@ -82,6 +84,8 @@ class Python(VectorBackend):
     def settle(self, features: FeatureExtractor | None) -> Self:
         if not isinstance(features, Waveform):
             raise InputError(f"an encoder takes the features '{Waveform.name}'. Remove `features`.")
+        if self.checkpoint is not None and not self.checkpoint.exists():
+            raise InputError(f"{self.checkpoint}: there is no such checkpoint.")
         item, stated = self._find(), self._stated_rate()
         if stated not in (None, features.rate):
             raise InputError(f"{self.encoder} states the sample rate {stated}, but features.rate is {features.rate}.")
@@ -201,7 +205,7 @@ def _given_callable(label: str) -> Callable[..., Any]:
     """The label of an export that another process made stands for the latest callable of its name."""
     name = label.partition(" ")[0]
     if label not in _given and _THIS_PROCESS not in label:
-        label = next((other for other in reversed(_given) if other.partition(" ")[0] == name), label)
+        label = next((other for other in reversed(list(_given)) if other.partition(" ")[0] == name), label)
     if label not in _given:
         raise InputError(
             f"the encoder '{name}' was a callable in Python, and is not here. Give it to the Verifier as `model`, "

@@ -105,6 +105,7 @@ def test_a_long_recording_comes_in_windows(tiny):
         (SPECTRUM, {"backend.arguments": {"sise": 3}}, "no parameter 'sise'"),
         ("def embed(waveforms, sample_rate, layer): ...", {}, "needs its parameter 'layer'"),
         ("def embed(waveforms, sample_rate): return waveforms[0, :9]", {}, r"gave ndarray \(9,\)"),
+        (SPECTRUM, {"backend.checkpoint": "absent.pt"}, "absent.pt: there is no such checkpoint"),
         ("def embedd(waveforms): ...", {}, "Did you mean 'embedd'"),
         ("import absent_module", {}, "failed to load.*absent_module"),
     ],
@@ -112,6 +113,11 @@ def test_a_long_recording_comes_in_windows(tiny):
 def test_slips_are_named(tiny, text, settings, message):
     with pytest.raises(InputError, match=message):
         tiny.run(script(tiny, text), settings)
+
+
+def test_a_fault_in_the_encoder_is_placed_in_its_file(tiny):
+    with pytest.raises(evalkit.PluginError, match=r"ZeroDivisionError.*encoder\.py, line 2"):
+        tiny.run(script(tiny, "def embed(waveforms, sample_rate):\n    return 1 / 0"), {})
 
 
 LOADER = """
@@ -222,6 +228,8 @@ def test_the_pytorch_example_gives_each_recording_what_the_module_gives_it_alone
 
         expected = [torch.cosine_similarity(alone(f"{name}1"), alone(test)).item() for name, test in tiny.trials]
         np.testing.assert_allclose(scores, expected, atol=1e-5)
+    with pytest.raises(InputError, match=r"weights\.pt: not a plain state dict of this module.*size mismatch"):
+        tiny.run(model, {"backend.checkpoint": checkpoint, "backend.channels": 8})
     with pytest.raises(InputError, match="the device 'nowhere' cannot be used"):
         tiny.run(model, {"backend.device": "nowhere"})
 
