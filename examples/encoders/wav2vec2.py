@@ -9,6 +9,7 @@ from transformers import AutoModel
 
 class Layer(torch.nn.Module):
     sample_rate = 16_000
+    thread_safe = True
 
     def __init__(self, model: str = "facebook/wav2vec2-base-960h", layer: int = 2) -> None:
         super().__init__()

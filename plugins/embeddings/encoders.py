@@ -82,10 +82,11 @@ class Encoder:
 
     def weights_hash(self) -> str:
         """Of a module's parameters and buffers, however they were loaded. Empty for a function."""
-        if not is_module(self.function):
+        weights = self.function.state_dict() if is_module(self.function) else {}  # type: ignore[attr-defined]
+        if not weights:
             return ""
         torch, state = sys.modules["torch"], xxhash.xxh3_128()
-        for name, tensor in self.function.state_dict().items():  # type: ignore[attr-defined]
+        for name, tensor in weights.items():
             if isinstance(tensor, torch.Tensor):
                 plain = tensor.dequantize() if tensor.is_quantized else tensor
                 state.update(name.encode())
