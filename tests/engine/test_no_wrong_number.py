@@ -194,9 +194,9 @@ def test_variances_adapt_from_any_ubm_of_the_gmm_form():
 
 
 def test_a_missing_extra_is_said_once(tiny, monkeypatch):
-    monkeypatch.setitem(sys.modules, "kaldi_native_fbank", None)
+    monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(InputError) as refusal:
-        tiny.run(settings={"features": "fbank"})
+        tiny.run(settings={"vad": {"use": "silero", "path": tiny.protocol}})
     assert str(refusal.value).count("pip install") == 1
 
 
