@@ -82,6 +82,8 @@ class _Rewriter:
             kind, inputs, attributes = twin
             result = self.lifted[node.output[0]] = self._name()
             self.nodes.append(helper.make_node(kind, inputs, [result], **attributes))
+            if kind == "Mul" and self.repeated.intersection(node.input):
+                result = self.lifted[node.output[0]] = self._in_blocks(result, self._channels(node.input[0]))
             self.nodes.append(helper.make_node("Squeeze", [result, self._height], node.output))
 
     def finish(self) -> None:
@@ -156,6 +158,20 @@ class _Rewriter:
         scale = gain / np.sqrt(variance.astype(np.float64) + epsilon)
         weights = [self._constant(each, np.float32) for each in (scale.reshape(-1, 1, 1, 1), bias - scale * mean)]
         return "Conv", [self._up(inputs[0]), *weights], {"group": len(scale), "kernel_shape": [1, 1]}
+
+    def _in_blocks(self, value: str, channels: int) -> str:
+        """The same numbers, through a convolution. Otherwise all that they are joined to would leave its blocks."""
+        if channels < 2:
+            return value
+        ones, result = self._constant(np.ones((channels, 1, 1, 1)), np.float32), self._name()
+        self.nodes.append(helper.make_node("Conv", [value, ones], [result], group=channels, kernel_shape=[1, 1]))
+        return result
+
+    def _channels(self, name: str) -> int:
+        """Of a convolution's result; 0 for any other value."""
+        maker = self.makers.get(name)
+        kernel = self.weights.get(maker.input[1]) if maker and maker.op_type == "Conv" else None
+        return kernel.dims[0] if kernel else 0
 
     def _up(self, name: str) -> str:
         if name not in self.lifted:

@@ -28,7 +28,7 @@ layer (float[1, T, 8] x) => (float[1, 16] y)
     context = Add (whole, repeated)
     mapped = Conv <kernel_shape = [1]> (context, second, bias)
     gate = Sigmoid (mapped)
-    gated = Mul (frames, gate)
+    gated = Mul (wide, gate)
     both = Concat <axis = 1> (frames, gated)
     y = ReduceMean <axes = [2], keepdims = 0> (both)
 }
