@@ -71,7 +71,7 @@ class Tiny:
         self.steps = []
 
         def progress(label, total):
-            if label != "hashing files":
+            if label not in ("hashing files", "all systems"):
                 self.steps.append(label)
             return nullcontext(lambda: None)
 

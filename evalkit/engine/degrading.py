@@ -6,20 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from evalkit.components import AudioStage
 from evalkit.components.registry import installed
 from evalkit.errors import InputError, suggest
 from evalkit.protocol.model import Condition, Protocol
-from evalkit.protocol.schema import BACKGROUND_SET
+from evalkit.protocol.voices import background_voices
 from evalkit.system import Settings, System
 from evalkit.text import settings
 
 SIDES = ("enroll", "test")
 CALIBRATION = "calibration"
-MOST_VOICES = 24
 _NONE = (None, "none")
 
 
@@ -88,7 +84,7 @@ class Degradations:
                 if isinstance(path := getattr(stage, option), Path):
                     start = Path.cwd() if key in asked else self.protocol.path.parent
                     stage = stage.model_copy(update={option: (start / path.expanduser()).resolve()})
-            stages.append(stage.with_background(partial(_voices, self.protocol)))
+            stages.append(stage.with_background(partial(background_voices, self.protocol)))
         return stages
 
 
@@ -98,14 +94,3 @@ def known_keys() -> list[str]:
 
 def _degrading() -> list[type[AudioStage]]:
     return sorted((kind for kind in installed().classes(AudioStage) if kind.shorthands), key=lambda kind: kind.order)
-
-
-def _voices(protocol: Protocol) -> list[Path]:
-    """Whole files only: the rest of a segment's file, or its other channel, could be anyone."""
-    rows = protocol.sets.get(BACKGROUND_SET, np.zeros(0, np.int64))
-    known = protocol.recordings.select("id", "speaker").hstack(protocol.audio)
-    judged = pl.concat([condition.speakers for condition in protocol.conditions.values()])
-    whole = pl.all_horizontal(pl.col("channel", "end", "raw").is_null()) & (pl.col("start").fill_null(0) == 0)
-    usable = known[rows].filter(whole, ~pl.col("command"), ~pl.col("speaker").is_in(judged.implode()))
-    paths = usable.drop_nulls("path").sort("id").unique("speaker", keep="first", maintain_order=True)["path"]
-    return [Path(path) for path in paths.gather_every(-(-len(paths) // MOST_VOICES) or 1)]

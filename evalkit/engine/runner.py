@@ -102,7 +102,13 @@ class Runner:
             self._refuse_silence([feed for feed in feeds if not feed.chain.degraded])
 
     def scored(self) -> list[Scored]:
-        return [one for variant in self.plan.variants for one in self._scored(variant)]
+        scored: list[Scored] = []
+        progress = self.store.executor.progress if self.plan.variants[1:] else silent
+        with progress("all systems", len(self.plan.variants)) as advance:
+            for variant in self.plan.variants:
+                scored += self._scored(variant)
+                advance()
+        return scored
 
     def feed(self, chain: Chain, condition: Condition, seed: int) -> Feed:
         features = {}

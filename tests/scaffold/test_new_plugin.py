@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -52,8 +53,9 @@ def test_each_kind_runs_beside_gmm_ubm_and_an_edit_reruns_only_its_steps(shell):
     source = shell.folder / "plugins/my-backend/src/evalkit_my_backend/backend.py"
     source.write_text(source.read_text().replace("np.log(", "np.sqrt("))
     again = shell(command)
-    steps = {line.split()[0].rstrip(":") for line in again.stderr.splitlines()}
-    assert steps & {"features", *found} == {"my-backend"}
+    counts = re.findall(r"(\d+) of (\d+) (\w+)", again.stderr.replace(",", ""))
+    computed = {what: 1 - int(reused) / int(total) for reused, total, what in counts}
+    assert (computed["feature"], computed["scores"]) == (0, pytest.approx(1 / len(found)))
     changed = [name for name, row in results(again).items() if row["metrics"] != found[name]["metrics"]]
     assert changed == ["my-backend"]
 
