@@ -17,11 +17,13 @@ import pytest
 from evalkit.engine.cache import Cache
 
 SETTINGS = {"ubm.components": 8, "normalizer": "t-norm"}
+# The tests wait for a step's line, which a quick step would not print.
+WITH_EVERY_STEP = "from evalkit.cli import main, progress; progress.QUICK_SECONDS = 0; main()"
 
 
 def start(protocol, folder, *more, **options):
     arguments = ["run", protocol, "-s", "gmm-ubm", "--out", folder / "out", "--cache", folder / "cache", *more]
-    command = [sys.executable, "-m", "evalkit", *map(str, arguments), "--resamples", "0"]
+    command = [sys.executable, "-c", WITH_EVERY_STEP, *map(str, arguments), "--resamples", "0"]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, **options)
 
 

@@ -55,7 +55,8 @@ def test_each_kind_runs_beside_gmm_ubm_and_an_edit_reruns_only_its_steps(shell):
     again = shell(command)
     counts = re.findall(r"(\d+) of (\d+) (\w+)", again.stderr.replace(",", ""))
     computed = {what: 1 - int(reused) / int(total) for reused, total, what in counts}
-    assert (computed["feature"], computed["scores"]) == (0, pytest.approx(1 / len(found)))
+    chains = len(found) - 1  # the fuser's system has another's scores
+    assert (computed["feature"], computed["scores"]) == (0, pytest.approx(1 / chains))
     changed = [name for name, row in results(again).items() if row["metrics"] != found[name]["metrics"]]
     assert changed == ["my-backend"]
 
