@@ -26,7 +26,7 @@ def summarize_errors(diagnosis: Diagnosis, with_trials: bool = True) -> Summary:
     listings = [_suspects(diagnosis), *(_trials(diagnosis, error) for error in ("miss", "false alarm") if with_trials)]
     notes = []
     if unknown := [condition for condition, each in diagnosis.outcomes.items() if each.speakers is None]:
-        notes.append(f"The speakers of {', '.join(unknown)} are unknown, so only its trials are examined.")
+        notes.append(f"Only single trials are examined where the labels tell no speakers: {', '.join(unknown)}.")
     elif not len(diagnosis.suspects):
         notes.append("No label is suspect.")
     return Summary([table for table in tables if table.lines], [each for each in listings if each.entries], notes)
@@ -100,7 +100,7 @@ def _suspects(diagnosis: Diagnosis) -> Listing:
 def _trials(diagnosis: Diagnosis, error: str) -> Listing:
     entries = []
     for trial in diagnosis.trials.filter(error=error).to_dicts():
-        who = f"{trial['model']} against {trial['test']}" if trial.get("test") else "a trial with no ids"
+        who = " against ".join(dict.fromkeys(filter(None, map(trial.get, ("model", "test"))))) or "a trial with no ids"
         where = f" in {trial['condition']}" if len(diagnosis.outcomes) > 1 else ""
         files = " ".join(filter(None, trial.get("test_paths") or ()))
         entries.append((f"{trial['score']:.4g}", f"{who}{where}: {files}".removesuffix(": ")))

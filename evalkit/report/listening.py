@@ -7,10 +7,8 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from evalkit.audio import Source, decode
 from evalkit.diagnosis import Diagnosis
 from evalkit.errors import InputError
-from evalkit.protocol.model import MIX
 from evalkit.report.errors import suspect_label, suspect_text
 from evalkit.report.page import templates
 from evalkit.runs.staging import staging
@@ -76,6 +74,9 @@ def _suspect(diagnosis: Diagnosis, suspect: dict[str, Any]) -> Entry:
 def _clip(role: str, files: pl.DataFrame, **values: str) -> Clip | None:
     """Of the first file with these values. A shell command is never run: it is taken for a missing file."""
     import soundfile
+
+    from evalkit.audio import Source, decode
+    from evalkit.protocol.model import MIX
 
     if not files.width or (files := files.filter(pl.col("path").is_not_null(), **values)).is_empty():
         return None

@@ -38,7 +38,7 @@ def summarize(results: Results, details: bool = True) -> Summary:
         both = usual.differences(pairs, _by(by)), at_threshold.differences(pairs, f" at the threshold{_by(by)}")
         tables += [replace(table, minor=bool(by)) for table in both]
     if GRID in results.provenance:
-        tables = [robustness_table(results)]
+        tables = [robustness_table(results), *(table for table in tables if table.title.startswith("By "))]
     tables, listings = [table for table in tables if table.lines], decisions.choices(results)
     if details:
         tables, listings = tables + weight_tables(whole), listings + decided(whole)

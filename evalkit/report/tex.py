@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from evalkit.analysis.results import CONFIDENCE, Results, Row
+from evalkit.analysis.results import CONFIDENCE, GRID, Results, Row
 from evalkit.errors import InputError
 from evalkit.report.choosing import judged_rows, narrow
 from evalkit.report.grid import Grid, layouts
 from evalkit.report.markup import full_caption
+from evalkit.report.robustness import robustness_table
 from evalkit.report.summary import best_value, figure_cell, summarize
 from evalkit.report.table import Cell, Column, Line, ResultTable
 from evalkit.report.wording import SELF_CALIBRATED, grouped, point_label, self_calibrated
@@ -48,7 +49,8 @@ def to_paper(results: Results, label: str = LABEL) -> str:
         raise InputError(f"a LaTeX label has only letters, digits and the signs :._- and '{label}' has others.")
     if len(results.shown) > _MOST_PAPER_METRICS:
         results = narrow(results, [metric.name for metric in results.shown[:2]])
-    table = _paper_table(results)
+    table = robustness_table(results) if GRID in results.provenance else _paper_table(results)
+    table = replace(table, caption=" ".join([table.caption, *results.notes]))
     grid = Grid(table, room=1000, stacked=True, tight=False)
     environment = "table" if grid.width <= _ONE_COLUMN_CHARACTERS else "table*"
     lines = [_PACKAGES]
@@ -101,7 +103,7 @@ def _paper_table(results: Results) -> ResultTable:
     ):
         sentences.append(f"{', '.join(fitted)}: {SELF_CALIBRATED}")
     sentences += [f"({number}) Undefined: {why.rstrip('.')}." for number, why in enumerate(reasons, 1)]
-    return replace(table, caption=" ".join(filter(None, [*sentences, *results.notes])))
+    return replace(table, caption=" ".join(filter(None, sentences)))
 
 
 def _tabulars(grid: Grid) -> Iterator[list[str]]:

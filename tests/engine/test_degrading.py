@@ -84,6 +84,8 @@ def test_a_grid_compares_each_system_with_itself_on_clean_audio(demo_protocol, c
     assert max(map(len, outcome.out.splitlines())) <= 80
     assert "It is significantly harmed by noise" in " ".join(outcome.out.split())
     assert cli("report", "run").out == outcome.out
+    assert "By gender" in cli("report", "run", "--by", "gender").out
+    assert r"noise (dB) & 30 & " in cli("report", "run", "--table", "paper").out
     assert [path.name for path in Path("run/plots").glob("*.png")] == ["sweep-eval.png"]
 
     results = evalkit.read_run("run")
