@@ -30,6 +30,7 @@ from evalkit.hashing import digest
 from evalkit.protocol.checks import find_copies, refuse, require_sound
 from evalkit.protocol.model import Condition, union
 from evalkit.system import System
+from evalkit.text import settings
 from evalkit.trials import SECONDS, Trials, checks
 
 log = logging.getLogger(__name__)
@@ -162,6 +163,9 @@ class Runner:
             llrs, weights = self._calibrated(variant, name)
             scores, notes = parts[0].scores, [*self.notes, *variant.notes]
             notes += [note for part in parts for note in part.notes]
+            if silent_trials := np.count_nonzero(~np.all([part.usable for part in parts], axis=0)):
+                point = f", by {variant.name} at {settings(variant.sweep)}" if variant.sweep else ""
+                notes.append(f"Trials of {name} scored as 0 for having no speech{point}: {silent_trials:,}.")
             if system.fused:
                 scores = unweighted([part.scores for part in parts]) if llrs is None else llrs
             if llrs is None:
@@ -241,8 +245,6 @@ class Runner:
                 decided += _decisions(trained, partition or "all")
 
         notes = [*feed.notes(), *checks.left_out(trials), *_id_notes(feed.chain)]
-        if not usable.all():
-            notes.append(f"Trials of {condition.name} scored as 0 for having no speech: {np.sum(~usable):,}.")
         return ChainScores(trials, scores, usable, decided, notes)
 
 
