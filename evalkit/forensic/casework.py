@@ -156,6 +156,10 @@ def _require_usable(protocol: Protocol, system: System, partition: str | None) -
     for chain in system.chains:
         if chain.features is None or not chain.features.reads_audio:
             raise InputError(f"{chain.name} reads stored features or vectors, so it cannot hear a case's files.")
+        if chain.degraded:
+            raise InputError(
+                f"{chain.name} would degrade the case's own files. Use --degrade-known or --degrade-questioned instead."
+            )
     condition = only_condition(protocol)
     if condition.text_dependent:
         raise InputError(f"the condition '{condition.name}' is text-dependent, so its classes are not a case's two.")

@@ -50,6 +50,8 @@ def export(
     for chain, _, _ in plan.chains():
         if chain.features is None or not chain.features.reads_audio:
             raise InputError(f"{chain.name} reads stored features or vectors, so it cannot be used on new audio.")
+        if chain.degraded:
+            raise InputError(f"{chain.name} would degrade new recordings too. Export it without the degradations.")
     description, arrays = carry_out(plan, partial(_pack, name), Cache(cache), jobs, progress=progress)
     container.write(Path(out), SYSTEM, description, arrays, replace)
     return Verifier(out)

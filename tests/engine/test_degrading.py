@@ -105,3 +105,11 @@ def test_the_standard_grid_runs_whole(demo_protocol, cli):
     rows = json.loads(cli(*arguments, "--json").out)["results"]
     assert len({row["metrics"]["cllr"] for row in rows}) == len(rows) == 22
     assert "no kind called 'rom'" in cli(*arguments, "--kind", "rom").err
+
+
+def test_a_degradation_never_reaches_new_recordings(demo_protocol, tmp_path):
+    noisy, audio = SMALL | {"test.snr": 5}, sorted(demo_protocol.parent.glob("audio/dev-f01/*.wav"))
+    with pytest.raises(InputError, match="would degrade new recordings"):
+        evalkit.export(demo_protocol, "gmm-ubm", tmp_path / "a.system", settings=noisy)
+    with pytest.raises(InputError, match="would degrade the case's own files"):
+        evalkit.case(demo_protocol, "gmm-ubm", audio[0], audio[1], condition="eval", settings=noisy)
