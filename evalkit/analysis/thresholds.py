@@ -11,7 +11,7 @@ from evalkit.analysis.intervals import Sample
 from evalkit.analysis.measuring import Subset
 from evalkit.analysis.questions import Questions
 from evalkit.analysis.results import MetricInfo
-from evalkit.analysis.scored import Scored
+from evalkit.analysis.scored import Account, Scored
 from evalkit.components import Array
 from evalkit.cost import Cost
 from evalkit.trials import NONTARGET
@@ -41,7 +41,7 @@ class Rate:
     sample: Sample | None
 
 
-def calibration_sources(scored: Sequence[Scored]) -> dict[str, str]:
+def calibration_sources(scored: Sequence[Account]) -> dict[str, str]:
     """The other condition on which each one is calibrated, where there is one."""
     fitted = ((one.condition, (one.calibration or {}).get("fitted_on")) for one in scored)
     return {condition: source for condition, source in fitted if source not in (None, condition)}

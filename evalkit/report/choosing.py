@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evalkit.analysis.results import Results, Row
+from evalkit.analysis.thresholds import calibration_sources
 from evalkit.errors import InputError, suggest
 
 _PLACED = ("rows", "comparisons", "group_comparisons", "choices", "scored")
@@ -68,8 +69,7 @@ def rename(results: Results, names: Mapping[str, str]) -> Results:
 def judged_rows(results: Results) -> list[Row]:
     """Those of the labelled conditions on which no other is calibrated."""
     rows = [row for row in results.rows if row.targets and row.nontargets]
-    fitted = ((row.condition, (row.calibration or {}).get("fitted_on")) for row in rows)
-    sources = {source for condition, source in fitted if source != condition}
+    sources = calibration_sources(rows).values()
     return [row for row in rows if row.condition not in sources] or rows
 
 

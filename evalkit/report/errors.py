@@ -18,7 +18,7 @@ _WITHOUT = {
     "speakers": "less those speakers",
     "pairs": "less those pairs",
 }
-_MOST_SUSPECTS = 20
+MOST_SUSPECTS = 20
 
 
 def summarize_errors(diagnosis: Diagnosis, with_trials: bool = True) -> Summary:
@@ -91,9 +91,9 @@ def _lines(
 
 
 def _suspects(diagnosis: Diagnosis) -> Listing:
-    suspects = diagnosis.suspects.head(_MOST_SUSPECTS).to_dicts()
+    suspects = diagnosis.suspects.head(MOST_SUSPECTS).to_dicts()
     count = len(diagnosis.suspects)
-    title = "Suspect labels" + (f": the worst {_MOST_SUSPECTS} of {count:,}" if count > _MOST_SUSPECTS else "")
+    title = "Suspect labels" + (f": the worst {MOST_SUSPECTS} of {count:,}" if count > MOST_SUSPECTS else "")
     return Listing(title, [(suspect_label(each), suspect_text(each)) for each in suspects])
 
 

@@ -9,12 +9,11 @@ import polars as pl
 
 from evalkit.diagnosis import Diagnosis
 from evalkit.errors import InputError
-from evalkit.report.errors import suspect_label, suspect_text
+from evalkit.report.errors import MOST_SUSPECTS, suspect_label, suspect_text
 from evalkit.report.page import templates
 from evalkit.runs.staging import staging
 
 MOST_SECONDS = 15
-_MOST_SUSPECTS = 20
 
 
 class Clip(NamedTuple):
@@ -38,7 +37,7 @@ def write_listening_page(diagnosis: Diagnosis, path: str | Path) -> None:
     if not any(files.width for files in audio.values()):
         raise InputError("this run does not know its audio files, so there is nothing to hear.")
     sections = {
-        "Suspect labels": [_suspect(diagnosis, each) for each in diagnosis.suspects.head(_MOST_SUSPECTS).to_dicts()],
+        "Suspect labels": [_suspect(diagnosis, each) for each in diagnosis.suspects.head(MOST_SUSPECTS).to_dicts()],
         "Misses": [_trial(each, audio) for each in diagnosis.trials.filter(error="miss").to_dicts()],
         "False alarms": [_trial(each, audio) for each in diagnosis.trials.filter(error="false alarm").to_dicts()],
     }
