@@ -7,7 +7,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 # No -march=native and no -ffast-math: the instruction set is chosen at run time, and sums keep their order.
-FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=fast", "-fno-math-errno", "-fno-wrapv", "-Wall", "-g0"]
+FLAGS = ["-O3", "-std=gnu11", "-ffp-contract=fast", "-fno-math-errno", "-fno-trapping-math", "-fno-wrapv"]
+FLAGS += ["-Wall", "-g0"]
 FLAGS += os.environ.get("EVALKIT_CFLAGS", "").split()  # last, so that they win
 
 
@@ -23,7 +24,8 @@ def extension(binding: Path) -> Extension:
     )
 
 
+EXTENSIONS = [extension(path) for path in sorted(Path("csrc").glob("*.pyx"))]
 setup(
     options={"build_ext": {"parallel": True}},
-    ext_modules=cythonize([extension(path) for path in sorted(Path("csrc").glob("*.pyx"))], build_dir="build"),
+    ext_modules=cythonize(EXTENSIONS, build_dir="build", include_path=["csrc"]),
 )

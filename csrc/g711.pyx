@@ -7,15 +7,7 @@ are a float's exponent and mantissa: moved into place, they give 2^segment (1 + 
 
 from libc.stdint cimport uint8_t, uint32_t
 
-cdef extern from *:
-    """
-    #if defined(__x86_64__) && defined(__GLIBC__)  /* whose loader picks the clone; all give the same bytes */
-    #define WIDE __attribute__((target_clones("avx512f", "avx2", "default")))
-    #else
-    #define WIDE
-    #endif
-    """
-    ctypedef void wide "WIDE void"
+from wide cimport wide
 
 
 cdef union Bits:

@@ -7,6 +7,8 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
+from wide cimport wide
+
 cdef enum:
     LANES = 256  # resamples weighed at a time, so that the draws and the sums stay in cache
     COUNTED = 1 << 19  # trials whose weights, each under 90 squared, fit a 32-bit sum
@@ -158,11 +160,8 @@ def weigh_cells(const uint16_t[::1] first, const uint16_t[::1] second, const uin
     _check_units(first, second, draws.shape[0], cell.shape[0])
     if np.max(cell) >= count:
         raise ValueError("a trial's cell is out of range")
-    cdef Py_ssize_t start, lane, lanes, i, r
+    cdef Py_ssize_t start, lane, lanes, i
     cdef uint32_t[:, ::1] sums
-    cdef uint32_t *into
-    cdef const uint8_t *a
-    cdef const uint8_t *b
     totals = np.zeros((count, draws.shape[1]))
     for lane in range(0, draws.shape[1], LANES):
         lanes = min(<Py_ssize_t>LANES, draws.shape[1] - lane)
@@ -170,9 +169,7 @@ def weigh_cells(const uint16_t[::1] first, const uint16_t[::1] second, const uin
             sums = np.zeros((count, lanes), np.uint32)
             with nogil:
                 for i in range(start, min(start + COUNTED, cell.shape[0])):
-                    a, b, into = &draws[first[i], lane], &draws[second[i], lane], &sums[cell[i], 0]
-                    for r in range(lanes):
-                        into[r] += <uint16_t>(a[r] * b[r])
+                    _add_weights(&draws[first[i], lane], &draws[second[i], lane], lanes, &sums[cell[i], 0])
             totals[:, lane : lane + lanes] += sums
     return totals
 
@@ -181,17 +178,24 @@ def weigh_values(const uint16_t[::1] first, const uint16_t[::1] second, const ui
                  const double[::1] values):
     """(resamples,): the sum of draws[first] * draws[second] * values over the trials."""
     _check_units(first, second, draws.shape[0], values.shape[0])
-    cdef Py_ssize_t i, r, resamples = draws.shape[1]
-    cdef const uint8_t *a
-    cdef const uint8_t *b
-    cdef double value
+    cdef Py_ssize_t i
+    cdef Py_ssize_t resamples = draws.shape[1]
     totals = np.zeros(resamples)
     cdef double[::1] sums = totals
-    cdef double *into = &sums[0]
     with nogil:
         for i in range(values.shape[0]):
-            a, b, value = &draws[first[i], 0], &draws[second[i], 0], values[i]
-            if value != 0:
-                for r in range(resamples):
-                    into[r] += value * <uint16_t>(a[r] * b[r])
+            if values[i] != 0:
+                _add_values(&draws[first[i], 0], &draws[second[i], 0], values[i], resamples, &sums[0])
     return totals
+
+
+cdef wide _add_weights(const uint8_t *a, const uint8_t *b, Py_ssize_t count, uint32_t *into) noexcept nogil:
+    cdef Py_ssize_t r
+    for r in range(count):
+        into[r] += <uint16_t>(a[r] * b[r])
+
+
+cdef wide _add_values(const uint8_t *a, const uint8_t *b, double value, Py_ssize_t count, double *into) noexcept nogil:
+    cdef Py_ssize_t r
+    for r in range(count):
+        into[r] += value * <uint16_t>(a[r] * b[r])

@@ -1,13 +1,16 @@
 """What counts as the same, for the cache, the leakage checks and exported systems alike."""
 
 import os
-import stat
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import xxhash
+from numpy.typing import NDArray
 
+from evalkit._files import read_files, signatures
+
+SMALL_FILE_BYTES = 1 << 16
 HashFiles = Callable[[Sequence[str]], list[str | None]]
 
 
@@ -32,12 +35,8 @@ def digest(*parts: object) -> str:
 
 def signature(file: str) -> Signature | None:
     """None for anything but an ordinary file: a pipe would wait for ever."""
-    try:
-        status = os.stat(file)  # noqa: PTH116 (a Path for each of a million files would double the time)
-    except (OSError, ValueError):
-        return None
-    found = Signature(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    return found if stat.S_ISREG(status.st_mode) else None
+    found = Signature(*signatures([file])[0].tolist())
+    return found if found.size >= 0 else None
 
 
 def hash_file(file: str) -> str | None:
@@ -54,5 +53,11 @@ def hash_file(file: str) -> str | None:
         return None
 
 
-def hash_files(files: Sequence[str]) -> list[str | None]:
-    return [signature(file) and hash_file(file) for file in files]
+def hash_files(files: Sequence[str], sizes: NDArray[np.int64] | None = None) -> list[str | None]:
+    """`sizes` are those of `signatures`, where they are at hand."""
+    sizes = signatures(files)[:, 0] if sizes is None else sizes
+    small = read_files(files, np.where(sizes <= SMALL_FILE_BYTES, sizes, -1))
+    return [
+        xxhash.xxh3_128_hexdigest(data) if data is not None else hash_file(file) if size >= 0 else None
+        for file, data, size in zip(files, small, sizes.tolist(), strict=True)
+    ]

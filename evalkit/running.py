@@ -13,6 +13,7 @@ from evalkit.analysis import Questions, Results, evaluate
 from evalkit.analysis.paired import point_names
 from evalkit.analysis.verdicts import NOTHING_TO_CHOOSE
 from evalkit.chain.store import Progress, silent
+from evalkit.components.parallel import with_threads
 from evalkit.components.registry import installed
 from evalkit.cost import Cost
 from evalkit.engine.cache import Cache
@@ -81,10 +82,11 @@ def run(
     scored, reused = carry_out(
         plan, lambda runner: (runner.scored(), runner.store.reused), Cache(cache), jobs, scheduler, progress
     )
-    results = evaluate(scored, plan.protocol.cost, provenance=provenance(plan), **vars(questions))
-    results = results.model_copy(update={"reused": reused})
-    if out is not None:
-        report.write_run(results, out)
+    with with_threads(jobs):
+        results = evaluate(scored, plan.protocol.cost, provenance=provenance(plan), **vars(questions))
+        results = results.model_copy(update={"reused": reused})
+        if out is not None:
+            report.write_run(results, out)
     return results
 
 

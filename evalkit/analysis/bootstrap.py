@@ -14,7 +14,7 @@ import numpy as np
 from evalkit import _ranking
 from evalkit.analysis.contests import ALL, Contest, Selection
 from evalkit.analysis.intervals import Sample
-from evalkit.components import Array, Roc
+from evalkit.components import Array, Roc, in_parallel
 from evalkit.components.data import read_only
 from evalkit.components.roc import Loss
 from evalkit.trials import Trials
@@ -26,6 +26,7 @@ MOST_LEFT_OUT = 100
 """More are left out in this many groups."""
 MOST_CORNERS = 1024
 """A longer ROC is thinned to about this many points for its resamples, most densely at its ends."""
+PART_TRIALS, MOST_PARTS = 1_000_000, 8  # for threads
 
 
 class TooFewUnits(Exception):
@@ -71,7 +72,7 @@ class Bootstrap:
         groups: list[Selection] = [ALL]
         if contest.strata is not None:
             groups = [np.flatnonzero(contest.strata == number) for number in range(contest.strata.max() + 1)]
-        totals = np.stack([self._weigh(rows, self.labels[rows].astype(np.uint16), 2) for rows in groups])
+        totals = np.stack([self._class_weights(rows) for rows in groups])
         shares = (totals > 0) * (1.0 if contest.shares is None else contest.shares[:, :, None])
         # A resample that lacks a class has no ROC.
         self.usable = shares.sum(0).min(0) > 0
@@ -89,8 +90,24 @@ class Bootstrap:
         second = np.where(second == self.count, first, second)
         return min(int(np.count_nonzero(np.bincount(side))) for side in (first, second))
 
+    def _class_weights(self, rows: Selection) -> Array:
+        """(label, weightings)"""
+        first, second, labels = self.first[rows], self.second[rows], self.labels[rows]
+        if not _fills_table(len(labels), self.draws):
+            return self._weigh(rows, labels.astype(np.uint16), 2)
+        sides = [(first[own], second[own]) for own in (~labels, labels)]
+        return np.stack([_sums(*side, self.draws, np.ones(len(side[0]))) for side in sides])
+
     def _weigh(self, rows: Selection, cells: Array, count: int) -> Array:
-        return _ranking.weigh_cells(self.first[rows], self.second[rows], self.draws, cells, count)
+        """(cells, weightings) Sums of whole numbers, so they are the same however the work is split."""
+        first, second = self.first[rows], self.second[rows]
+
+        def of_part(part: slice) -> Array:
+            return _ranking.weigh_cells(first[part], second[part], self.draws, cells[part], count)
+
+        size = max(PART_TRIALS, len(cells) // MOST_PARTS + 1)
+        totals, *others = in_parallel(of_part, [slice(start, start + size) for start in range(0, len(cells), size)])
+        return sum(others, totals)
 
     def rates(self, scores: Array, thresholds: Array) -> tuple[Array, Array]:
         """Pmiss and Pfa, each (resamples, thresholds). The last threshold is infinite."""
@@ -122,12 +139,18 @@ class Bootstrap:
         return means
 
 
+def _fills_table(trials: int, draws: Array) -> bool:
+    """Whether a matrix product over all pairs of units is quicker than a sum over the trials."""
+    return 2 * trials > len(draws) ** 2
+
+
 def _sums(first: Array, second: Array, draws: Array, values: Array) -> Array:
-    size = len(draws)
-    if len(values) > size * size:  # trials of the same two speakers weigh the same, so add them up first
-        values = np.bincount(first.astype(np.intp) * size + second, values, size * size)
-        first, second = np.indices((size, size), np.uint16).reshape(2, -1)
-    return _ranking.weigh_values(first, second, draws, values)
+    """(weightings,) The sum of draws[first] * draws[second] * values."""
+    if not _fills_table(len(values), draws):
+        return _ranking.weigh_values(first, second, draws, values) if len(values) else np.zeros(draws.shape[1])
+    size, counts = len(draws), draws.astype(np.float64)
+    table = np.bincount(first.astype(np.intp) * size + second, values, size * size).reshape(size, size)
+    return np.einsum("uw,uw->w", counts, table @ counts)
 
 
 class Resampled(Roc):

@@ -17,6 +17,7 @@ from evalkit.analysis.scored import Scored
 from evalkit.analysis.subsets import subsets, with_first_seconds
 from evalkit.analysis.thresholds import Errors, Threshold
 from evalkit.analysis.verdicts import choose_points, judge
+from evalkit.components.parallel import with_threads
 from evalkit.cost import Cost
 from evalkit.errors import InputError, first_few
 from evalkit.text import settings
@@ -26,6 +27,7 @@ from evalkit.trials.units import FEWEST_UNITS
 from evalkit.version import __version__
 
 
+@with_threads()
 def evaluate(scored: Sequence[Scored], cost: Cost, *, provenance: Mapping[str, Any] = {}, **asked: Any) -> Results:
     """A row per system, condition and sweep point, each followed by a row per group. `asked` has `Questions`' fields.
 

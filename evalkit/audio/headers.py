@@ -8,7 +8,7 @@ import re
 import struct
 from typing import BinaryIO, NamedTuple
 
-from evalkit import limits
+from evalkit import _gsm, limits
 from evalkit.errors import suggest
 
 PLAIN_CODINGS = {"ulaw": "u1", "alaw": "u1", "pcm16": "<i2", "pcm16-be": ">i2"}
@@ -19,7 +19,8 @@ _SPELLINGS = {"mulaw": "ulaw", "mu-law": "ulaw", "u-law": "ulaw", "a-law": "alaw
 _SPHERE_FIELD = re.compile(rb"^(sample_\w+|channel_count) +-\w+ +(\S+)", re.MULTILINE)
 _SPHERE_HEADER_BYTES = 1 << 20
 _WAV_CODINGS = {(1, 16): "pcm16", (6, 8): "alaw", (7, 8): "ulaw"}  # by format tag and bits
-_WAV_PADDED_TAGS = (0x02, 0x11, 0x31)  # ADPCM and GSM fill up their last block
+_WAV_GSM = 0x31
+_WAV_PADDED_TAGS = (0x02, 0x11, _WAV_GSM)  # ADPCM and GSM fill up their last block
 _WAV_EXTENSIBLE = 0xFFFE
 _WAV_CHUNKS = 1_000
 _WAV_MP3 = 0x55
@@ -39,7 +40,7 @@ class Header(NamedTuple):
     length: int | None
     """Samples per channel; None leaves that to the decoder."""
     coding: str
-    """One of PLAIN_CODINGS, "shorten", "mp3", "other", or libsndfile's subtype and byte order."""
+    """One of PLAIN_CODINGS, "shorten", "gsm", "mp3", "other", or libsndfile's subtype and byte order."""
     offset: int
     """Where the samples start."""
 
@@ -171,6 +172,11 @@ def _wav(file: BinaryIO, size: int) -> Header:
         length = present // (SAMPLE_BYTES[coding] * max(channels, 1))
     elif tag in _WAV_PADDED_TAGS and channels == 1 and not streamed:
         length = int.from_bytes(chunks.get(b"fact", b"")[:4], "little") or None
+        if tag == _WAV_GSM:
+            coded = declared // _gsm.BLOCK_BYTES * _gsm.BLOCK_SAMPLES
+            coding, length = "gsm", length or coded
+            if length > coded:
+                raise cut_short(length, coded, "samples")
     return Header(rate, channels, length, coding, offset)
 
 

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit import _g711
+from evalkit import _g711, _gsm
 from evalkit.audio.ffmpeg import Container
 from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, more_than_stated, read_header
 from evalkit.audio.source import Source, split_location
@@ -85,6 +85,8 @@ def open_stream(source: Source, closing: ExitStack) -> Stream:
     rate, channels, length = header.sample_rate, header.channels, header.length or 0
     if header.coding == "shorten":
         return Stream(rate, channels, length, "pcm16", read_all=partial(_unshorten, file, header))
+    if header.coding == "gsm":
+        return Stream(rate, channels, length, "pcm16", read_all=partial(_read_gsm, file, header))
     if header.coding not in PLAIN_CODINGS:
         return Stream(rate, channels, length, "float", read_all=partial(_read_wide, file, header))
     return Stream(rate, channels, length, header.coding, partial(_read_plain, file, header))
@@ -146,6 +148,11 @@ def _read_plain(file: BinaryIO, header: Header, start: int, stop: int) -> Block:
             raise BadAudio("the file shrank while it was being read")
         space = space[count:]
     return block
+
+
+def _read_gsm(file: BinaryIO, header: Header) -> Block:
+    file.seek(header.offset)
+    return _gsm.decode(file.read())[: header.length, None]
 
 
 def _read_wide(file: BinaryIO, header: Header) -> Block:

@@ -6,14 +6,16 @@ import traceback
 from collections.abc import Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from evalkit.components import Array, Arrays, Batch, Component
 from evalkit.components.parallel import lending
-from evalkit.errors import InputError, LostEntry, MissingExtra, PluginError, first_few
+from evalkit.errors import InputError, LostEntry, MissingExtra, PluginError, and_more
 
+NAMED_RECORDINGS = 3
 _locks: dict[type[Component], Any] = {}
 
 
@@ -75,9 +77,10 @@ def _file_of(module: str) -> str | None:
 
 
 def recordings_of(batch: Batch, examples: Any = None) -> str:
-    rows = range(len(batch)) if examples is None else examples
-    names = [repr(name) for row in rows for name in batch.recordings[row]]
-    return f"recording{'s' * (len(names) > 1)} {first_few(names, 3)}"
+    chosen = batch.recordings if examples is None else [batch.recordings[row] for row in examples]
+    names = list(chain.from_iterable(chosen))
+    shown = ", ".join(map(repr, names[:NAMED_RECORDINGS]))
+    return f"recording{'s' * (len(names) > 1)} {shown}{and_more(len(names) - NAMED_RECORDINGS)}"
 
 
 def checked_arrays(arrays: object, batch: Batch | None = None) -> Arrays:

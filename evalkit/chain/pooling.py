@@ -33,7 +33,7 @@ def in_windows(compute: Callable[[Batch], Arrays], batch: Batch, most_frames: in
     windows = Batch(
         speakers=np.repeat(batch.speakers, counts),
         recordings=[batch.recordings[row] for row, _, _ in spans],
-        part_lengths=[[end - start] for _, start, end in spans],
+        part_lengths=[(end - start,) for _, start, end in spans],
         sources=[[span] for span in spans],
         read_frames=read,
     )

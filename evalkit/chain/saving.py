@@ -9,7 +9,7 @@ import numpy as np
 
 from evalkit.chain.frontend import FrontEnd
 from evalkit.chain.handles import load_rows
-from evalkit.chain.scoring import Cohorts, score_block
+from evalkit.chain.scoring import Cohorts, score_trials
 from evalkit.chain.stages import ENROLL, SLOTS, TEST, Chain
 from evalkit.chain.trained import TrainedChain
 from evalkit.components import UNKNOWN_SPEAKER, Arrays, AudioStage, Batch, Frames, Transform
@@ -103,7 +103,7 @@ def _reads_frames(trained: TrainedChain, tests: Batch) -> bool:
         return tests.read_frames(source)
 
     models, first = load_rows(trained.models([tests])), np.zeros(1, np.intp)
-    score_block(trained.scorer.get(), models, replace(tests, read_frames=read), first, first)
+    score_trials(trained.scorer.get(), models, replace(tests, read_frames=read), first, first)
     return bool(asked)
 
 
@@ -122,8 +122,8 @@ def _load_tests(arrays: Arrays) -> Batch:
     frames = np.split(arrays.get("frames", np.empty(0)), np.cumsum(lengths)[:-1])
     return Batch(
         speakers=np.full(len(lengths), UNKNOWN_SPEAKER, np.uint64),
-        recordings=[["of the cohort"]] * len(lengths),
-        part_lengths=lengths[:, None].tolist(),
+        recordings=[("of the cohort",)] * len(lengths),
+        part_lengths=list(zip(lengths.tolist())),
         sources=[[matrix] for matrix in frames],
         read_frames=join_frames if "frames" in arrays else None,
         read_statistics=partial(under, "statistics", arrays),

@@ -55,7 +55,7 @@ def raw_scores(
     return scores
 
 
-def score_block(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array, test_rows: Array) -> Array:
+def score_trials(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array, test_rows: Array) -> Array:
     with calling(scorer, recordings_of(tests)):
         found = scorer.score_trials(models, tests, read_only(model_rows), read_only(test_rows))
         scores = np.asarray(found, np.float64)
@@ -63,19 +63,27 @@ def score_block(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array,
         if scores.shape != model_rows.shape:
             raise PluginError(f"gave shape {scores.shape} for {len(model_rows)} trials")
         if not (finite := np.isfinite(scores)).all():
-            raise PluginError(f"gave NaN or infinity for {recordings_of(tests, np.unique(test_rows[~finite]))}")
+            raise _not_finite(tests, test_rows[~finite])
     return scores
 
 
-def _score_all(scorer: Scorer, models: Arrays, tests: Batch) -> Array:
+def _score_all(scorer: Scorer, models: Arrays, tests: Batch, normalizer: Normalizer) -> Array:
     """(models, tests)"""
-    shape = len(next(iter(models.values()))), len(tests)
-    model_rows, test_rows = np.indices(shape).reshape(2, -1)
-    return score_block(scorer, models, tests, model_rows, test_rows).reshape(shape)
+    with calling(scorer, recordings_of(tests)):
+        scores = scorer.score_all(models, tests)
+        scores = np.asarray(scores, normalizer.precision or np.result_type(scores, np.float32))
+    with calling(scorer):
+        if not (finite := np.isfinite(scores)).all():
+            raise _not_finite(tests, np.flatnonzero(~finite.all(axis=0)))
+    return scores
+
+
+def _not_finite(tests: Batch, rows: Array) -> PluginError:
+    return PluginError(f"gave NaN or infinity for {recordings_of(tests, np.unique(rows))}")
 
 
 def _score_task(scorer: Handle[Scorer], models: Handle[Arrays], tests: Batch, rows: Array, test_rows: Array) -> Array:
-    return score_block(scorer.get(), models.get(), tests.copy(), rows, test_rows)
+    return score_trials(scorer.get(), models.get(), tests.copy(), rows, test_rows)
 
 
 def _groups(models: Batches) -> Iterator[tuple[Handle[Arrays], int, int]]:
@@ -104,6 +112,8 @@ class Cohorts:
     """The t-cohort."""
     statistics: Array | None = None
     """Of the t-cohort's models, against the z-cohort."""
+    symmetric: bool = False
+    """Whether an example has the same statistics as a model and as a test."""
 
     def of_models(self, store: Store, title: str, models: Batches) -> Array | None:
         if not (self.tests and models):
@@ -136,7 +146,7 @@ def _copies(batches: Batches) -> list[Batch]:
 def _model_statistics(
     scorer: Handle[Scorer], cohort: Handle[list[Batch]], normalizer: Normalizer, models: Batch
 ) -> Arrays:
-    scores = np.hstack([_score_all(scorer.get(), models.arrays, tests) for tests in cohort.get()])
+    scores = np.hstack([_score_all(scorer.get(), models.arrays, tests, normalizer) for tests in cohort.get()])
     model_speakers = models.speakers[:, None]
     test_speakers = np.concatenate([tests.speakers for tests in cohort.get()])
     scores[(model_speakers == test_speakers) & (model_speakers != UNKNOWN_SPEAKER)] = np.nan
@@ -146,5 +156,5 @@ def _model_statistics(
 def _test_statistics(
     scorer: Handle[Scorer], cohort: Handle[Arrays], of_cohort: Array | None, normalizer: Normalizer, tests: Batch
 ) -> Arrays:
-    scores = read_only(_score_all(scorer.get(), cohort.get(), tests).T)
+    scores = read_only(_score_all(scorer.get(), cohort.get(), tests, normalizer).T)
     return {"statistics": normalizer.test_statistics(scores, None if of_cohort is None else read_only(of_cohort))}

@@ -79,6 +79,12 @@ class Chain:
         of_network = self.features is not None and self.features.feeds_a_network and self.ubm is None
         return self.backend.pools_recordings or (of_network and isinstance(self.backend, VectorBackend))
 
+    @property
+    def symmetric(self) -> bool:
+        """Whether the stages after the front end treat an enrolment and a test alike."""
+        normalises_alike = self.normalizer is None or self.normalizer.symmetric
+        return self.backend.symmetric and self.scorer.symmetric and normalises_alike
+
     def copies(self, role: str) -> int:
         """How many augmented copies of each recording the role gets."""
         return self.augment.copies if self.augment is not None and role in (self.augment.roles or [role]) else 0

@@ -80,9 +80,12 @@ class TrainedChain:
         if self.stages[-1].component.kind != "normalizer":
             return self
         sets = {role: own.batches for role, own in data.others.items()} if data else {}
-        tests, models = self.tests(sets.get("z-cohort", [])), self.models(sets.get("t-cohort", []))
-        cohorts = scoring.Cohorts(self.scorer, self.stages[-1].trained, tests, models)
-        return replace(self, cohorts=replace(cohorts, statistics=cohorts.of_models(self.store, self.title, models)))
+        z_cohort, t_cohort = sets.get("z-cohort", []), sets.get("t-cohort", [])
+        cohorts = scoring.Cohorts(self.scorer, self.stages[-1].trained, self.tests(z_cohort), self.models(t_cohort))
+        if self.chain.symmetric and _same_examples(z_cohort, t_cohort):
+            return replace(self, cohorts=replace(cohorts, symmetric=True))
+        statistics = cohorts.of_models(self.store, self.title, cohorts.models)
+        return replace(self, cohorts=replace(cohorts, statistics=statistics))
 
     @property
     def scorer(self) -> Handle[Any]:
@@ -90,7 +93,11 @@ class TrainedChain:
 
     def enroll(self, examples: Batches) -> Enrolled:
         models = self.models(examples)
-        return Enrolled(models, self.cohorts.of_models(self.store, self.title, models) if self.cohorts else None)
+        if self.cohorts is None:
+            return Enrolled(models, None)
+        if self.cohorts.symmetric:  # the store then has them ready where the same batches are tested
+            return Enrolled(models, self.cohorts.of_tests(self.store, self.title, self.tests(examples)))
+        return Enrolled(models, self.cohorts.of_models(self.store, self.title, models))
 
     def score(self, label: str, enrolled: Enrolled, examples: Batches, model_rows: Array, test_rows: Array) -> Array:
         """(trials,) Normalised scores. The rows count models and test examples through their batches."""
@@ -158,6 +165,12 @@ class TrainedChain:
     def upstream(self, component: Trainable) -> dict[str, Handle[Any]]:
         trained = {stage.component.kind: stage.trained for stage in self.stages}
         return {kind: handle for kind, handle in trained.items() if kind == component.builds_on}
+
+
+def _same_examples(batches: Batches, others: Batches) -> bool:
+    """Only a run's batches have keys to tell that by."""
+    keys = [batch.key for batch in batches]
+    return bool(keys) and all(keys) and keys == [batch.key for batch in others]
 
 
 def statistics(ubm: Any, batch: Batch) -> Arrays:

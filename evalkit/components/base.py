@@ -53,7 +53,7 @@ class Component(Options):
         owner = next(base for base in cls.__mro__ if method in vars(base))
         return not owner.__module__.startswith("evalkit.components.")
 
-    def files(self) -> Sequence[Path]:
+    def files(self) -> Sequence[Path | str]:
         """Files and folders whose content decides the results, and so the cache key. By default, its options' paths."""
         values = [item for _, value in self for item in (value if isinstance(value, list | tuple) else [value])]
         return [value for value in values if isinstance(value, Path)]

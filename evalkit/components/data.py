@@ -79,6 +79,7 @@ class Batch:
     read_arrays: Callable[[], Arrays] | None = None
     key: str = ""
     """Stands for all that it holds, in the cache."""
+    _loaded: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -97,8 +98,8 @@ class Batch:
         size = len(matrices or next(iter((arrays or statistics or {"": np.empty(0)}).values())))
         return cls(
             speakers=np.full(size, UNKNOWN_SPEAKER, np.uint64) if speakers is None else np.asarray(speakers, np.uint64),
-            recordings=[[str(row)] for row in range(size)],
-            part_lengths=[[len(matrix)] for matrix in matrices] or [[0]] * size,
+            recordings=[(str(row),) for row in range(size)],
+            part_lengths=[(len(matrix),) for matrix in matrices] or [(0,)] * size,
             sources=[[matrix] for matrix in matrices] or [[None]] * size,
             read_frames=join_frames if matrices else None,
             read_statistics=None if statistics is None else statistics.copy,
@@ -126,17 +127,23 @@ class Batch:
         """One example's feature frames, a matrix per recording."""
         return np.split(self.frames(example), np.cumsum(self.part_lengths[example])[:-1])
 
-    @cached_property
+    @property
     def statistics(self) -> Arrays:
         """The UBM's statistics, a row per example."""
         if self.read_statistics is None:
             raise LookupError("this batch has no statistics: the component must set `uses_statistics = True`")
-        return ReadOnlyArrays(self.read_statistics())
+        return self._once("statistics", self.read_statistics)
 
-    @cached_property
+    @property
     def arrays(self) -> Arrays:
         """What the step before gave, a row per example: a backend's models or summaries."""
-        return ReadOnlyArrays(self.read_arrays() if self.read_arrays else {})
+        return self._once("arrays", self.read_arrays or dict)
+
+    def _once(self, name: str, read: Callable[[], Arrays]) -> Arrays:
+        """Not `cached_property`: in Python 3.11 its lock would let only one batch load at a time."""
+        if name not in self._loaded:
+            self._loaded[name] = ReadOnlyArrays(read())
+        return self._loaded[name]
 
     @property
     def vectors(self) -> NDArray[np.float32]:
@@ -148,12 +155,11 @@ class Batch:
 
     def copy(self) -> "Batch":
         """For one call of a component. What it loads is freed with it, and nothing done to it lasts."""
-        recordings, lengths = list(map(list, self.recordings)), list(map(list, self.part_lengths))
+        recordings, lengths = list(self.recordings), list(self.part_lengths)  # of tuples
         return replace(self, speakers=read_only(self.speakers), recordings=recordings, part_lengths=lengths)
 
     def take(self, examples: Iterable[int]) -> "Batch":
-        rows = list(examples)
-        if rows == list(range(len(self))):
+        if examples == range(len(self)) or (rows := list(examples)) == list(range(len(self))):
             return self.copy()
         return Batch(
             speakers=self.speakers[rows],
@@ -169,8 +175,8 @@ class Batch:
         """Each recording of each example, as an example of its own."""
         return Batch(
             speakers=np.repeat(self.speakers, [len(names) for names in self.recordings]),
-            recordings=[[name] for names in self.recordings for name in names],
-            part_lengths=[[length] for lengths in self.part_lengths for length in lengths],
+            recordings=[(name,) for names in self.recordings for name in names],
+            part_lengths=[(length,) for lengths in self.part_lengths for length in lengths],
             sources=[source[part : part + 1] for source in self.sources for part in range(len(source))],
             read_frames=self.read_frames,
         )

@@ -18,6 +18,7 @@ from evalkit.components.data import Array, Arrays, Batch, Frames, ReadOnlyArrays
 from evalkit.components.features import FeatureExtractor
 
 Rows = NDArray[np.intp]
+SPARSE_SHARE = 1 / 32  # a score on its own costs about as much as 32 in a matrix product
 
 
 def stack(rows: Iterable[Arrays]) -> Arrays:
@@ -135,6 +136,8 @@ class Scorer(Trainable):
     """The forms of backend that it works with."""
     uses_statistics: ClassVar[bool] = False
     """True fills `tests.statistics`."""
+    symmetric: ClassVar[bool] = False
+    """True if a score stays the same when the enrolment and the test change places."""
 
     @property
     def backend(self) -> Any:
@@ -153,15 +156,18 @@ class Scorer(Trainable):
         """(rows,) Those rows of the models against one test of the batch."""
         raise NotImplementedError
 
+    def score_pairs(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
+        """(trials,) What `score_block` gives at those places. Optional: it serves lists that fill little of a block."""
+        raise NotImplementedError
+
     def score_trials(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
-        """(trials,) The framework's one entry point."""
+        """(trials,) The framework's entry point for a list of trials."""
         if not self.defines("score_test"):
             used, block_rows = np.unique(model_rows, return_inverse=True)
+            if self.defines("score_pairs") and len(model_rows) < SPARSE_SHARE * len(used) * len(tests):
+                return self.score_pairs(models, tests, model_rows, test_rows)
             chosen = {name: array if len(array) == len(used) else array[used] for name, array in models.items()}
-            block = self.score_block(ReadOnlyArrays(chosen), tests)
-            if np.shape(block) != (len(used), len(tests)):
-                raise ValueError(f"score_block gave shape {np.shape(block)}, not {(len(used), len(tests))}")
-            return block[block_rows, test_rows]
+            return self._checked_block(ReadOnlyArrays(chosen), tests)[block_rows, test_rows]
         scores = np.empty(len(model_rows))
         for test, trials in trials_by_test(test_rows):
             found = self.score_test(models, read_only(model_rows[trials]), tests, test)
@@ -169,6 +175,24 @@ class Scorer(Trainable):
                 raise ValueError(f"score_test gave shape {np.shape(found)}, not {trials.shape}")
             scores[trials] = found
         return scores
+
+    def score_all(self, models: Arrays, tests: Batch) -> Array:
+        """(models, tests) The framework's entry point for a cohort."""
+        if not (self.defines("score_test") or self.defines("score_trials")):
+            return self._checked_block(models, tests)
+        shape = _count(models), len(tests)
+        model_rows, test_rows = map(read_only, np.indices(shape).reshape(2, -1))
+        return np.reshape(self.score_trials(models, tests, model_rows, test_rows), shape)
+
+    def _checked_block(self, models: Arrays, tests: Batch) -> Array:
+        block, shape = np.asarray(self.score_block(models, tests)), (_count(models), len(tests))
+        if block.shape != shape:
+            raise ValueError(f"score_block gave shape {block.shape}, not {shape}")
+        return block
+
+
+def _count(models: Arrays) -> int:
+    return len(next(iter(models.values())))
 
 
 class Normalizer(Trainable):
@@ -180,6 +204,10 @@ class Normalizer(Trainable):
     """
 
     kind: ClassVar[str] = "normalizer"
+    symmetric: ClassVar[bool] = False
+    """True if both methods below give the same statistics of the same scores, with no `cohort_statistics`."""
+    precision: ClassVar[type[np.floating[Any]] | None] = np.float64
+    """The type of the cohort scores that it gets. None leaves them in the scorer's, which saves a copy."""
 
     def model_statistics(self, scores: Array) -> Array:
         """(models, k) from (models, z-cohort)."""

@@ -1,6 +1,8 @@
-"""Lets the serial parts of training borrow the run's threads, which are idle then."""
+"""Lets serial work, such as parts of training and the evaluation, borrow threads that are idle meanwhile."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -8,12 +10,12 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_mapper: ContextVar[Callable[..., Iterable[Any]]] = ContextVar("mapper", default=map)
+_mapper: ContextVar[Callable[..., Iterable[Any]]] = ContextVar("mapper")
 
 
 def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """[function(item) for item in items]: on several threads inside `fit`, `start` and `update`, else in this one."""
-    return list(_mapper.get()(function, items))
+    return list(_mapper.get(map)(function, items))
 
 
 @contextmanager
@@ -24,3 +26,17 @@ def lending(mapper: Callable[..., Iterable[Any]]) -> Iterator[None]:
         yield
     finally:
         _mapper.reset(token)
+
+
+@contextmanager
+def with_threads(jobs: int | None = None) -> Iterator[None]:
+    """Lends a pool of its own, unless a caller has already decided on threads. It can decorate a function."""
+    if _mapper.get(None) is not None:
+        yield
+        return
+    with ThreadPoolExecutor(jobs or usable_cpus(), "evalkit", _mapper.set, (map,)) as pool, lending(pool.map):
+        yield
+
+
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

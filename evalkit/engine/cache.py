@@ -55,9 +55,9 @@ def touch(path: Path) -> bool:
 @contextmanager
 def scratch_file(folder: Path) -> Iterator[BinaryIO]:
     """A file that disappears unless it is given its final name with `publish`."""
-    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{uuid.uuid4().hex}.partial{SUFFIX}"
     try:
+        folder.mkdir(parents=True, exist_ok=True)
         with path.open("wb", buffering=256_000) as file:
             yield file
     except OSError as error:

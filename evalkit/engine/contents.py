@@ -1,18 +1,22 @@
 """Hashes of files' contents, remembered by size, times and inode so that an unchanged file is read once."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, compress
 
 import numpy as np
 import xxhash
 
 from evalkit.audio import split_location
 from evalkit.chain.store import Executor
+from evalkit.components import Array
 from evalkit.engine.cache import SUFFIX, Cache, FileEntry, touch
 from evalkit.errors import LostEntry
-from evalkit.hashing import digest, hash_file, signature
+from evalkit.hashing import digest, hash_files
+from evalkit.kernels.files import signatures
 
 FILES_PER_TASK = 256
 SETTLED_NS = 2_000_000_000  # a younger file could change again within one tick of its file system's clock
@@ -31,39 +35,36 @@ class Contents:
 
     def __call__(self, locations: Sequence[str]) -> list[str | None]:
         """A hash for each file, or None where it is missing or unreadable."""
-        files = [split_location(location)[0] for location in locations]
-        unknown: dict[str, bytes | None] = {}
-        for file in dict.fromkeys(files):
-            if file not in self._digests:
-                self._look_up(str(file), unknown)
-        if unknown:
-            self._hash(unknown)
-        return [self._digests[file] for file in files]
+        self._look_up([location for location in dict.fromkeys(locations) if location not in self._digests])
+        return [self._digests[location] for location in locations]
 
-    def _look_up(self, file: str, unknown: dict[str, bytes | None]) -> None:
-        self._digests[file] = None
-        if (status := signature(file)) is None:
-            return
-        self.sizes[file] = status.size
-        mark = xxhash.xxh3_128_digest(repr((file, *status)).encode())
-        if mark in self._remembered:
-            self._digests[file] = self._remembered[mark].hex()
-        else:
-            unknown[file] = mark if time.time_ns() - status.changed_ns > SETTLED_NS else None
+    def _look_up(self, locations: list[str]) -> None:
+        statuses = signatures(locations)
+        is_file = statuses[:, 0] >= 0
+        self._hash(list(compress(locations, is_file.tolist())), statuses[is_file])
+        files = {location: split_location(location)[0] for location in compress(locations, (~is_file).tolist())}
+        self._digests |= dict.fromkeys(files)
+        if archives := {location: file for location, file in files.items() if file != location}:
+            self._digests.update(zip(archives, self(list(archives.values())), strict=True))
 
-    def _hash(self, marks: dict[str, bytes | None]) -> None:
-        files = list(marks)
-        groups = [files[start : start + FILES_PER_TASK] for start in range(0, len(files), FILES_PER_TASK)]
-        results = self._executor.map("hashing files", [partial(_hash_each, group) for group in groups])
+    def _hash(self, files: list[str], statuses: Array) -> None:
+        """`statuses` has the fields of a `Signature` for each."""
+        sizes, _, changed_ns, _ = statuses.T
+        self.sizes.update(zip(files, sizes.tolist(), strict=True))
+        stamps = statuses.view("V32").ravel().tolist()
+        marks = [xxhash.xxh3_128_digest(os.fsencode(file) + stamp) for file, stamp in zip(files, stamps, strict=True)]
+        hashes: list[str | None] = [self._remembered.get(mark, b"").hex() for mark in marks]
+        unknown = [row for row, content in enumerate(hashes) if not content]
+        settled = (time.time_ns() - changed_ns > SETTLED_NS).tolist()
+
+        groups = [unknown[start : start + FILES_PER_TASK] for start in range(0, len(unknown), FILES_PER_TASK)]
+        tasks = [partial(hash_files, [files[row] for row in rows], sizes[rows]) for rows in groups]
         pairs = bytearray()
-        for file, content in zip(files, [content for result in results for content in result], strict=True):
-            self._digests[file] = content
-            if content and (mark := marks[file]):
-                pairs += mark + bytes.fromhex(content)
+        for row, content in zip(unknown, chain.from_iterable(self._executor.map("hashing files", tasks)), strict=True):
+            hashes[row] = content
+            if content and settled[row]:
+                pairs += marks[row] + bytes.fromhex(content)
+        self._digests.update(zip(files, hashes, strict=True))
         if pairs:
             table = np.frombuffer(pairs, np.uint8)
             self._cache.entry("contents", digest(table)).write({"pairs": table})
-
-
-def _hash_each(files: Sequence[str]) -> list[str | None]:
-    return list(map(hash_file, files))

@@ -7,12 +7,15 @@ number of workers or on the order of a list.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
 from evalkit.chain.store import BATCH_EXAMPLES
 from evalkit.components import UNKNOWN_SPEAKER, Array, Batch, Frames, Need
 from evalkit.engine.packs import INDEX
+
+T = TypeVar("T")
 
 PART = np.dtype(
     [
@@ -49,6 +52,10 @@ class Examples:
         return len(self.starts) - 1
 
     @property
+    def are_singles(self) -> bool:
+        return bool((np.diff(self.starts) == 1).all())
+
+    @property
     def lengths(self) -> Array:
         return np.diff(np.concatenate([[0], np.cumsum(self.parts["count"])])[self.starts])
 
@@ -59,7 +66,8 @@ class Examples:
     def take(self, chosen: Array) -> "Examples":
         sizes = np.diff(self.starts)[chosen]
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        return Examples(self.parts[np.repeat(self.starts[chosen] - starts[:-1], sizes) + np.arange(starts[-1])], starts)
+        places = np.repeat(self.starts[chosen] - starts[:-1], sizes) + np.arange(starts[-1])
+        return Examples(self.parts.take(places), starts)
 
     def without_empty_parts(self) -> "Examples":
         spoken = self.parts["count"] > 0
@@ -67,16 +75,20 @@ class Examples:
 
     def as_batch(self, ids: Sequence[str], read: Callable[[Array], Frames] | None, speakers: Array | None) -> Batch:
         """`ids` is by row, and `read` takes one example's parts. Enrolments and tests are given no speakers."""
-        spans = list(pairwise(self.starts.tolist()))
         names = [ids[row] for row in self.parts["row"].tolist()]
-        counts = self.parts["count"].tolist()
+        lengths = self._by_example(self.parts["count"].tolist())
         return Batch(
             speakers=np.full(len(self), UNKNOWN_SPEAKER, np.uint64) if speakers is None else speakers,
-            recordings=[names[start:end] for start, end in spans],
-            part_lengths=[counts[start:end] for start, end in spans],
-            sources=[self.parts[start:end] for start, end in spans],
+            recordings=self._by_example(names),
+            part_lengths=lengths,
+            sources=[self.parts[start:end] for start, end in pairwise(self.starts.tolist())] if read else lengths,
             read_frames=read,
         )
+
+    def _by_example(self, of_parts: list[T]) -> list[tuple[T, ...]]:
+        if self.are_singles:
+            return list(zip(of_parts))
+        return [tuple(of_parts[start:end]) for start, end in pairwise(self.starts.tolist())]
 
     def batches(self, whole_speakers: bool, pieces: int = PIECES, rate: float | None = None) -> Iterator["Examples"]:
         """`rate` is in frames per second."""

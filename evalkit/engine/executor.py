@@ -12,14 +12,10 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from evalkit.chain.store import Advance, Executor, Progress, R
-from evalkit.components.parallel import lending
+from evalkit.components.parallel import lending, usable_cpus
 
 _THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _worker = threading.local()
-
-
-def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def stop_if_cancelled() -> None:

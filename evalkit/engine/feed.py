@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,9 @@ from evalkit.errors import InputError, first_few
 from evalkit.hashing import digest
 from evalkit.protocol.model import Condition, Protocol, union
 from evalkit.protocol.schema import BACKGROUND_SET
+from evalkit.tables.ids import dense_ranks
+
+SHARED_SIDES = 0.75  # one list for models and tests is worth having if it is no longer than this share of the two
 
 
 class Labels:
@@ -30,9 +34,8 @@ class Labels:
         table = protocol.recordings.select(
             "id", speaker=pl.coalesce("speaker", own), session=pl.coalesce("session", own)
         )
-        ranks = table.select(pl.all().rank("dense").cast(pl.Int64) - 1)
         self.ids: list[str] = table["id"].to_list()
-        self.order, self.speakers, self.sessions = (ranks[column].to_numpy() for column in table.columns)
+        self.order, self.speakers, self.sessions = (dense_ranks(column).astype(np.int64) - 1 for column in table)
         names = table["speaker"].unique().sort()
         self.speaker_codes = np.array([xxhash.xxh3_64_intdigest(name.encode()) | 1 for name in names], np.uint64)
 
@@ -65,6 +68,14 @@ class FrameReader:
             (self.copies[copy].folder.name, index[0], first, count)
             for index, _, copy, first, count, *_ in parts.tolist()
         ]
+
+
+class Sides(NamedTuple):
+    enrolments: list[Batch]
+    tests: list[Batch]
+    model_rows: Array
+    test_rows: Array
+    """(trials,) Each counts the examples through the batches."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +157,27 @@ class Feed:
     def tests(self) -> Examples:
         return Examples.singles(self._parts(TEST, self.condition.test_rows))
 
-    def unlabelled_batches(self, use: str, examples: Examples) -> list[Batch]:
+    def sides(self, models: Examples, tests: Examples, model_index: Array, test_index: Array) -> Sides:
+        """Of some trials. Examples are batched in the order of their ids, so that a list's order changes nothing."""
+        if self._shares_sides(models):
+            both = np.concatenate([models.parts["row"][model_index], tests.parts["row"][test_index]])
+            rows, places = _in_order(both, self.labels.order)
+            batches = self._unlabelled_batches(TEST, Examples.singles(self._parts(TEST, rows)))
+            return Sides(batches, batches, *np.split(places, 2))
+        used_models, model_rows = _in_order(model_index, self.condition.trials.models.ranks)
+        used_tests, test_rows = _in_order(test_index, self.labels.order[self.condition.test_rows])
+        enrolments = self._unlabelled_batches(ENROLL, models.take(used_models))
+        return Sides(enrolments, self._unlabelled_batches(TEST, tests.take(used_tests)), model_rows, test_rows)
+
+    def _shares_sides(self, models: Examples) -> bool:
+        """Whether the same batches can serve as enrolments and as tests, and many recordings are both."""
+        alike = self.chain.symmetric and self.features.get(ENROLL) == self.features.get(TEST)
+        if not (alike and models.are_singles):
+            return False
+        enrolled, tested = models.parts["row"], self.condition.test_rows
+        return len(union(enrolled, tested)) <= SHARED_SIDES * (len(enrolled) + len(tested))
+
+    def _unlabelled_batches(self, use: str, examples: Examples) -> list[Batch]:
         return [self._batch(use, piece, None) for piece in examples.batches(False, PIECES, self.frames_per_second)]
 
     def _trial_rows(self) -> dict[str, Array]:
@@ -187,3 +218,12 @@ class Feed:
         names = {row: self.labels.ids[row] for row in rows}
         sources = dict(zip(rows, self.labels.protocol.sources(rows), strict=True))
         return FrameReader(copies, Recordings(names, sources))
+
+
+def _in_order(index: Array, ranks: Array) -> tuple[Array, Array]:
+    """The distinct values of `index`, sorted by their ranks, and `index` renumbered to match."""
+    used = np.flatnonzero(np.bincount(index, minlength=len(ranks)))
+    used = used[np.argsort(ranks[used], kind="stable")]
+    places = np.empty(len(ranks), np.intp)
+    places[used] = np.arange(len(used))
+    return used, places[index]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from evalkit import kernels
 from evalkit.audio import Source, split_location
@@ -44,13 +45,17 @@ def fingerprint_of(component: Component) -> str:
 
 def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
     """The hash of each file that it names, and of each file in a folder that it names."""
-    files = []
-    for path in map(Path, component.files()):
-        files += [str(each) for each in sorted(path.rglob("*")) if not each.is_dir()] if path.is_dir() else [str(path)]
-    hashes = hash_files(files)
-    if None in hashes:
-        raise InputError(f"{component.kind} '{component.name}': cannot read {files[hashes.index(None)]}")
-    return dict(zip(files, map(str, hashes), strict=True))
+    named = list(map(str, component.files()))
+    hashes: dict[str, str | None] = {}
+    for path, content in zip(named, hash_files(named), strict=True):
+        if content is None and Path(path).is_dir():
+            inside = [str(each) for each in sorted(Path(path).rglob("*")) if not each.is_dir()]
+            hashes.update(zip(inside, hash_files(inside), strict=True))
+        else:
+            hashes[path] = content
+    if unread := [path for path, content in hashes.items() if content is None]:
+        raise InputError(f"{component.kind} '{component.name}': cannot read {unread[0]}")
+    return cast(dict[str, str], hashes)
 
 
 def dependencies(component: Component, hash_files: HashFiles) -> tuple[dict[str, str], dict[str, str]]:

@@ -14,12 +14,11 @@ from evalkit.analysis.scored import Decision, Scored
 from evalkit.chain.calibration import Calibration
 from evalkit.chain.folds import TOO_FEW, cross_validate, unweighted
 from evalkit.chain.frontend import FrontEnd
-from evalkit.chain.stages import BACKGROUND, ENROLL, TEST, USES, Chain
+from evalkit.chain.stages import BACKGROUND, USES, Chain
 from evalkit.chain.store import Progress, silent
 from evalkit.chain.trained import TrainedChain
 from evalkit.components import Array
 from evalkit.engine.cache import Cache
-from evalkit.engine.examples import Examples
 from evalkit.engine.executor import single_threaded_blas, threads
 from evalkit.engine.features import Features, extract_features
 from evalkit.engine.feed import Feed, Labels
@@ -229,19 +228,15 @@ class Runner:
             seconds = models.lengths / rate, tests.lengths / rate
             trials = self._measured.setdefault(digest(condition.name, *seconds), trials.with_column(SECONDS, *seconds))
 
-        # Examples are batched in the order of their ids, so that the order of a list changes nothing.
-        model_order, test_order = condition.trials.models.ranks, self._labels.order[condition.test_rows]
         scores, partitions = np.zeros(len(trials)), feed.partitions
         decided: list[Decision] = []
         for partition in [None] if partitions is None else np.unique(partitions).tolist():
             chosen = usable if partitions is None else usable & (partitions == partition)[test_index]
             if chosen.any():
                 trained = self.train(feed, partition)
-                own_models, model_rows = _in_order(models, model_index[chosen], model_order)
-                own_tests, test_rows = _in_order(tests, test_index[chosen], test_order)
-                enrolled = trained.enroll(feed.unlabelled_batches(ENROLL, own_models))
-                batches = feed.unlabelled_batches(TEST, own_tests)
-                scores[chosen] = trained.score(condition.name, enrolled, batches, model_rows, test_rows)
+                sides = feed.sides(models, tests, model_index[chosen], test_index[chosen])
+                enrolled = trained.enroll(sides.enrolments)
+                scores[chosen] = trained.score(condition.name, enrolled, sides.tests, sides.model_rows, sides.test_rows)
                 decided += _decisions(trained, partition or "all")
 
         notes = [*feed.notes(), *checks.left_out(trials), *_id_notes(feed.chain)]
@@ -280,12 +275,3 @@ def _id_notes(chain: Chain) -> list[str]:
         for each in chain.components()
         if each.reads_ids or not getattr(each, "uses_frames", True)
     ]
-
-
-def _in_order(examples: Examples, index: Array, ranks: Array) -> tuple[Examples, Array]:
-    """The examples that `index` names, sorted by rank, and `index` renumbered to match."""
-    used = np.flatnonzero(np.bincount(index, minlength=len(examples)))
-    used = used[np.argsort(ranks[used], kind="stable")]
-    rows = np.empty(len(examples), np.intp)
-    rows[used] = np.arange(len(used))
-    return examples.take(used), rows[index]

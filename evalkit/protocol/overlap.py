@@ -9,7 +9,7 @@ import polars as pl
 from evalkit.audio.source import split_location
 from evalkit.components import Array, Rows
 from evalkit.protocol.model import MIX, Condition, Protocol
-from evalkit.tables.ids import places_of
+from evalkit.tables.ids import numbered
 
 
 class Overlaps:
@@ -18,14 +18,15 @@ class Overlaps:
         """Files with no digest are told apart by their paths, and recordings with no path by their ids."""
         own = "\0" + protocol.recordings["id"].gather(rows)
         audio = protocol.audio[rows].with_columns(pl.col("path").fill_null(own), row=rows)
-        paths = audio["path"].unique(maintain_order=True)
-        contents = pl.Series([_content(path, digests.get(path)) for path in paths], dtype=pl.String).rank("dense")
+        firsts, of_rows = numbered(audio["path"])
+        paths = audio["path"].gather(firsts).to_list()
+        _, contents = numbered(pl.Series([_content(path, digests.get(path)) for path in paths], dtype=pl.String))
         chosen = pl.col("channel")
         every_channel = audio["channel"].filter(audio["channel"] != MIX).unique().to_list() or [0]
         per_second = pl.when("in_samples").then(protocol.sample_rate).otherwise(1)  # the files' own, most often
         spans = audio.select(
             "row",
-            content=contents.gather(places_of(audio["path"], paths)).cast(pl.Int64),
+            content=pl.Series(contents[of_rows], dtype=pl.Int64),
             channel=pl.when(chosen != MIX).then(pl.concat_list(chosen)).otherwise(pl.lit(every_channel)),
             start=pl.col("start").fill_null(0) / per_second,
             end=pl.col("end").fill_null(np.inf) / per_second,

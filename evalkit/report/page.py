@@ -4,7 +4,7 @@ The page's charts are SVG from a template. Every run pays for them, and Matplotl
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from evalkit.analysis.results import Results, Row
 from evalkit.components import Array
+from evalkit.components.parallel import with_threads
 from evalkit.diagnosis import diagnose
 from evalkit.report.charts import PLOT_KINDS, make_charts
 from evalkit.report.choosing import judged_rows
@@ -71,6 +72,7 @@ def _errors(results: Results, judged: Sequence[Row]) -> Summary | None:
     return summarize_errors(diagnose(results, conditions=[judged[0].condition]), with_trials=False)
 
 
+@with_threads()
 def write_run(results: Results, out: str | Path) -> None:
     """Write a run folder that stands alone. An earlier, different run in it moves to `out/earlier/N`."""
 
@@ -79,7 +81,7 @@ def write_run(results: Results, out: str | Path) -> None:
         plots = [f"plots/{path.name}" for path in Path(out, "plots").glob("*") if PLOT_FILE.fullmatch(path.name)]
         return [*plots, *(f"nist-{form}" for form in FORMS)]
 
-    write_folder(results, Path(out), page(results), derived)
+    write_folder(results, Path(out), partial(page, results), derived)
 
 
 def _across(values: Array | float, axis: Axis) -> Array:

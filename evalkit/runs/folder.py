@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from hashlib import file_digest
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from evalkit.analysis.results import FORMAT, Results
 from evalkit.analysis.scored import Account, Record, Scored
+from evalkit.components import in_parallel
 from evalkit.errors import InputError
 from evalkit.runs.staging import Staging, check_writable, inside, interrupted, staging
 from evalkit.text import FileNames, settings
@@ -45,13 +46,15 @@ def check_out(out: str | Path) -> None:
     _check_owner(Path(out))
 
 
-def write_folder(results: Results, out: Path, page: str, derived: Callable[[], list[str]]) -> None:
+def write_folder(results: Results, out: Path, page: Callable[[], str], derived: Callable[[], list[str]]) -> None:
     """An earlier, different run in it moves to `out/earlier/N`, with the files that were `derived` from it."""
     with staging(out) as stage:
         _check_owner(out)
-        entries = list(_stage_scores(results, stage))
-        data = {name: _digest(stage.staged(name)) for name in stage.names}
-        stage.path(_REPORT).write_text(page, encoding="utf-8", newline="\n")
+        files = _DataFiles(stage)
+        entries = list(files.list_scores(results))
+        html, *hashes = in_parallel(lambda job: job(), [page, *files.jobs])
+        data = dict(zip(stage.names, hashes, strict=True))
+        stage.path(_REPORT).write_text(html, encoding="utf-8", newline="\n")
         index_path = stage.path(FILE_LIST)
         # It comes in last and goes out first, so that a folder with results.json in it is always whole.
         stage.path(RESULTS).write_text(results.to_json() + "\n", encoding="utf-8", newline="\n")
@@ -121,40 +124,51 @@ def _check_owner(out: Path) -> None:
             raise InputError(f"{error} It is left as it is: move it, or choose another --out.") from None
 
 
-def _stage_scores(results: Results, stage: Staging) -> Iterator[_Listed]:
-    tables = _TrialFiles(stage)
-    paths = zip(score_paths(results, "scores"), score_paths(results, "llrs"), strict=True)
-    for one, (scores, llrs) in zip(results.scored, paths, strict=True):
-        write_scores(one.trials, one.scores, stage.path(scores))
-        if one.llrs is not None:
-            write_scores(one.trials, one.llrs, stage.path(llrs))
-        files = {"scores": str(scores), "llrs": None if one.llrs is None else str(llrs), "trials": tables.write(one)}
-        yield _Listed.model_validate(dict(one) | files)
-
-
-class _TrialFiles:
-    """Writes each distinct table of a condition once. Systems share its key, and differ in the seconds of speech."""
+class _DataFiles:
+    """Names a run's scores and trials. Each of its `jobs` then writes one file, and gives its digest."""
 
     def __init__(self, stage: Staging) -> None:
+        self.jobs: list[Callable[[], str]] = []
         self._stage, self._names = stage, FileNames()
-        self._written: dict[tuple[str, str], list[tuple[pl.DataFrame, str]]] = {}
-        self._files: dict[int, dict[str, str]] = {}
+        self._tables: dict[tuple[str, str], list[tuple[pl.DataFrame, str]]] = {}
+        self._of_trials: dict[int, dict[str, str]] = {}
 
-    def write(self, scored: Scored) -> dict[str, str]:
-        if id(scored.trials) not in self._files:
+    def list_scores(self, results: Results) -> Iterator[_Listed]:
+        paths = zip(score_paths(results, "scores"), score_paths(results, "llrs"), strict=True)
+        for one, (scores, llrs) in zip(results.scored, paths, strict=True):
+            files: dict[str, Any] = {"scores": self._add(scores, partial(write_scores, one.trials, one.scores))}
+            files["llrs"] = None if one.llrs is None else self._add(llrs, partial(write_scores, one.trials, one.llrs))
+            yield _Listed.model_validate(dict(one) | files | {"trials": self._trials(one)})
+
+    def _trials(self, scored: Scored) -> dict[str, str]:
+        if id(scored.trials) not in self._of_trials:
             tables = trial_tables(scored.trials).items()
-            self._files[id(scored.trials)] = {stem: self._file(scored.condition, stem, table) for stem, table in tables}
-        return self._files[id(scored.trials)]
+            self._of_trials[id(scored.trials)] = {
+                stem: self._table(scored.condition, stem, each) for stem, each in tables
+            }
+        return self._of_trials[id(scored.trials)]
 
-    def _file(self, condition: str, stem: str, table: pl.DataFrame) -> str:
-        earlier = self._written.setdefault((condition, stem), [])
+    def _table(self, condition: str, stem: str, table: pl.DataFrame) -> str:
+        """Each distinct table of a condition is written once. Systems share its key, and differ in the seconds."""
+        earlier = self._tables.setdefault((condition, stem), [])
         for other, name in earlier:
             if table.equals(other):
                 return name
-        path = self._names.path("trials", condition or "all", stem, suffix=".tsv")
-        write_text(table, self._stage.path(path))
-        earlier.append((table, str(path)))
-        return str(path)
+        name = self._add(
+            self._names.path("trials", condition or "all", stem, suffix=".tsv"), partial(write_text, table)
+        )
+        earlier.append((table, name))
+        return name
+
+    def _add(self, name: PurePosixPath, write: Callable[[Path], None]) -> str:
+        path = self._stage.path(name)
+
+        def job() -> str:
+            write(path)
+            return _digest(path)
+
+        self.jobs.append(job)
+        return str(name)
 
 
 def _read_results(folder: Path) -> Results:

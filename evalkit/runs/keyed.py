@@ -109,6 +109,8 @@ def _rows(file: ScoreFile, key: Trials) -> Array:
     else:
         _require_ids(file, key)
         rows = find_trials(key, own)
+        if len(own) != len(key) or ABSENT in rows:  # else each of its trials is another of the key's
+            _refuse_repeats(own)
     missing, spoofs = rows == ABSENT, key.classes == SPOOF
     if missing[spoofs].all():
         missing &= ~spoofs
@@ -131,15 +133,19 @@ def _require_ids(file: ScoreFile, key: Trials) -> None:
                 f"{trials.source}: it has no model and test ids, on which {file.trials.source} and {key.source} could "
                 f"be joined. If the scores follow the key row by row, add {file.meaning.option('in_order', 'true')}."
             )
-        for problem in checks.repeats(trials):
-            raise InputError(problem)
+    _refuse_repeats(key)
+
+
+def _refuse_repeats(trials: Trials) -> None:
+    for problem in checks.repeats(trials):
+        raise InputError(problem)
 
 
 def _rows_in_order(own: Trials, key: Trials) -> Array:
     if len(own) != len(key):
         raise InputError(f"{own.source}: it has {len(own):,} scores, for the {len(key):,} trials in {key.source}.")
     rows = np.arange(len(key))
-    if own.has_ids and key.has_ids and not checks.repeats(own):
+    if own.has_ids and key.has_ids and not own.has_repeats:
         by_ids = find_trials(key, own)
         moved = np.flatnonzero((by_ids != ABSENT) & (by_ids != rows))
         for problem in checks.fault(key, moved, f"are on other rows of {own.source}", "Leave out `in_order`."):
@@ -153,8 +159,7 @@ def _rows_by_test(own: Trials, key: Trials) -> tuple[Trials, Array]:
     if not own.has_ids:
         files = Side.of(own.columns.get_column("test", default=own.columns.to_series(0)).fill_null(""))
     own = replace(own, models=files, tests=files)
-    for problem in checks.repeats(own):
-        raise InputError(problem)
+    _refuse_repeats(own)
     return own, find_ids(key.tests.ids, files.ids)[key.tests.index]
 
 

@@ -1,19 +1,49 @@
 """Finds one list's ids in another."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evalkit import _numbering
 from evalkit.tables.files import AUDIO_SUFFIXES
 
 ABSENT = -1
+_SLICE = 1 << 18
 _EXTENSION = rf"(?i)\.({'|'.join(AUDIO_SUFFIXES)})$"
+
+
+def numbered(ids: pl.Series) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The row where each distinct id first is, and each row's number among those.
+
+    Hashes are numbered, which is several times quicker than text. If two ids share one, another seed is tried.
+    """
+    for seed in itertools.count():
+        firsts, index = _numbering.number(np.ascontiguousarray(ids.hash(seed).to_numpy()))
+        if len(firsts) == len(ids) or _same(ids, ids.gather(firsts), index):
+            break
+    return firsts, index
+
+
+def _same(ids: pl.Series, distinct: pl.Series, index: NDArray[np.int32]) -> bool:
+    """In slices, which stay in cache."""
+    rows = index.view(np.uint32)
+    slices = (slice(start, start + _SLICE) for start in range(0, len(ids), _SLICE))
+    return all(distinct.gather(rows[each]).equals(ids[each]) for each in slices)
+
+
+def dense_ranks(ids: pl.Series) -> NDArray[np.int32]:
+    """From 1, in alphabetical order, and 0 for null. Only the distinct ids are sorted."""
+    firsts, index = numbered(ids)
+    return ids.gather(firsts).rank("ordinal").fill_null(0).to_numpy().astype(np.int32)[index]
 
 
 def places_of(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:
     """Where each id is in `among`, whose values are distinct; ABSENT where it is not there."""
-    places = ids.cast(pl.Enum(among), strict=False).to_physical().cast(pl.Int32)
-    return places.fill_null(ABSENT).to_numpy()
+    places = numbered(pl.concat([among.cast(pl.String), ids.cast(pl.String)]))[1][len(among) :]
+    places[places >= len(among)] = ABSENT
+    return places
 
 
 def find_ids(ids: pl.Series, among: pl.Series) -> NDArray[np.int32]:

@@ -12,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError, first_few
+from evalkit.tables.ids import numbered
 from evalkit.tables.meaning import UNSTATED, Meaning
 
 _TARGET = "target tgt tar true t yes y same genuine client match 1"
@@ -37,12 +38,10 @@ def plain_words(words: pl.Series) -> pl.Series:
 
 def spelled(cells: pl.Series, spellings: Mapping[str, Any]) -> pl.Series:
     """Each cell's meaning in `LABELS`, `GENDERS` or the like, in any case; null where it has none."""
-    words = cells.drop_nulls().unique()
+    firsts, index = numbered(cells)
     dtype = pl.Series(list(spellings.values())).dtype
-    meanings = plain_words(words).replace_strict(spellings, default=None, return_dtype=dtype)
-    if words.is_empty():
-        return cells.cast(pl.Null).cast(dtype)
-    return cells.replace_strict(words, meanings, default=None, return_dtype=dtype)
+    words = plain_words(cells.gather(firsts).cast(pl.String))
+    return words.replace_strict(spellings, default=None, return_dtype=dtype).cast(dtype).gather(index).alias(cells.name)
 
 
 @dataclass(frozen=True)

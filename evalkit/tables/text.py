@@ -5,24 +5,43 @@ import itertools
 import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from evalkit import limits
 from evalkit.errors import InputError
 from evalkit.tables.containers import GZIP, UTF16, WORKBOOK, format_of, read_arrays, sheet_text
+from evalkit.tables.ids import numbered
 from evalkit.tables.layout import SPACES, Layout, cell_pattern, find_layout
 from evalkit.tables.meaning import UNSTATED, Meaning
 from evalkit.tables.records import array_table, json_table
 from evalkit.tables.table import GENDERS, Table
 
 _BLOCK_CHARACTERS = 8_000_000
+_FIRST_BLOCK_CHARACTERS = 1_000_000  # it shows the layout, and so cannot be read in the quick way
 _HEAD_LINES = 100
+_NOT_PLAIN = '"#\0 \t\v\f\r'
 _TEXT, _LINE, _CELLS = pl.col("text"), pl.col("line"), pl.col("cells")
 _JSON_START = r'^\s*(\[\s*)?(\{\s*("|$)|\[\s*$)'
 _IS_FILLED = _TEXT.str.contains(r"\S")
 _IS_COMMENT = _TEXT.str.strip_chars_start().str.starts_with("#")
+
+
+class _Passage(NamedTuple):
+    first_line: int
+    text: str
+    """Whole lines, with no break after the last."""
+    lines: int
+
+    @classmethod
+    def of(cls, text: str, first_line: int) -> "_Passage":
+        return cls(first_line, text, text.count("\n") + 1)
+
+
+class _Rows(NamedTuple):
+    cells: pl.DataFrame
+    lines: pl.Series
 
 
 def read_table(
@@ -54,7 +73,7 @@ def read_pairs(
 
 def read_lines(path: Path) -> Table:
     """Read whole lines into the column "text", for formats that split them in their own way."""
-    rows = pl.concat(_blocks(path)).filter(~_IS_COMMENT)
+    rows = pl.concat(_lines(path, passage) for passage in _passages(path)).filter(~_IS_COMMENT)
     return _filled(Table(path, rows.select(_TEXT.str.strip_chars()), rows["line"]))
 
 
@@ -64,9 +83,9 @@ def _read(
     """With no header, each cell after the first `fixed` gives a row of its own. 0 keeps rows whole."""
     if (arrays := read_arrays(path)) is not None:
         return _filled(array_table(path, arrays, meaning)).meant(meaning)
-    blocks = _blocks(path, meaning)
-    first = next(blocks)
-    blocks = itertools.chain([first], blocks)
+    passages = _passages(path, meaning)
+    first = _lines(path, next(passages), meaning)
+    blocks = itertools.chain([first], (_lines(path, passage, meaning) for passage in passages))
     like_json = first.head(_HEAD_LINES).filter(~_IS_COMMENT)["text"].str.contains(_JSON_START)
     if like_json.head(1).any() or 2 * like_json.sum() > len(like_json):
         return _filled(json_table(path, pl.concat(blocks).filter(~_IS_COMMENT).iter_rows())).meant(meaning)
@@ -75,9 +94,13 @@ def _read(
     layout = find_layout(
         path, _head(first), () if meaning.leading else [*named, *names], separator, headed or bool(named)
     )
-    rows = (_split(path, block, layout) for block in blocks)
-    table = _repeated(path, layout, rows, fixed) if fixed and not layout.header_line else _table(path, layout, rows)
-    return _filled(table).meant(meaning)
+    if fixed and not layout.header_line:
+        table = _repeated(path, layout, (_split(path, block, layout) for block in blocks), fixed)
+        return _filled(table).meant(meaning)
+    parts = [_rows(path, first, layout)]
+    parts += [_plain_rows(each, layout) or _rows(path, _lines(path, each, meaning), layout) for each in passages]
+    cells, lines = pl.concat(part.cells for part in parts), pl.concat([part.lines for part in parts])
+    return _filled(Table(path, cells, lines, layout.header_line > 0, layout.separator)).meant(meaning)
 
 
 def _head(block: pl.DataFrame) -> list[tuple[int, str]]:
@@ -86,10 +109,28 @@ def _head(block: pl.DataFrame) -> list[tuple[int, str]]:
     return block.filter(comment + comment.shift(-1, fill_value=0) < 2).head(_HEAD_LINES).rows()
 
 
-def _table(path: Path, layout: Layout, blocks: Iterator[pl.DataFrame]) -> Table:
-    parts = [(_columns(path, block, layout), block["line"]) for block in blocks]
-    cells, lines = pl.concat(part[0] for part in parts), pl.concat([part[1] for part in parts])
-    return Table(path, cells, lines, layout.header_line > 0, layout.separator)
+def _rows(path: Path, block: pl.DataFrame, layout: Layout) -> _Rows:
+    rows = _split(path, block, layout)
+    return _Rows(pl.DataFrame(list(map(_shared, _columns(path, rows, layout)))), rows["line"])
+
+
+def _plain_rows(passage: _Passage, layout: Layout) -> _Rows | None:
+    """What `_rows` gives, many times sooner, if every line is just its cells with single separators between them."""
+    text, separator = passage.text, layout.separator
+    if not text.isascii() or any(each in text for each in _NOT_PLAIN if each != separator):
+        return None
+    header = separator.join(map(str, range(len(layout.columns))))
+    try:
+        cells = pl.read_csv(f"{header}\n{text}".encode(), separator=separator, quote_char=None, infer_schema=False)
+    except (pl.exceptions.PolarsError, ValueError):
+        return None
+    if cells.height != passage.lines or any(column.has_nulls() for column in cells):
+        return None
+    if sum(cells.select(pl.all().str.len_bytes().max() + 1).row(0)) > limits.LINE_BYTES:
+        return None
+    lines = pl.int_range(passage.first_line, passage.first_line + cells.height, dtype=pl.UInt32, eager=True)
+    columns = {name: _shared(column) for name, column in zip(layout.columns, cells, strict=True)}
+    return _Rows(pl.DataFrame(columns), lines.alias("line"))
 
 
 def _repeated(path: Path, layout: Layout, blocks: Iterator[pl.DataFrame], fixed: int) -> Table:
@@ -109,22 +150,23 @@ def _filled(table: Table) -> Table:
     return table
 
 
-def _blocks(path: Path, meaning: Meaning = UNSTATED) -> Iterator[pl.DataFrame]:
-    """The lines that are not blank, as `line` and `text`, in at least one block."""
+def _passages(path: Path, meaning: Meaning = UNSTATED) -> Iterator[_Passage]:
+    """At least one."""
     kind, done = format_of(path), 0
     if kind == WORKBOOK:
-        yield _numbered(path, sheet_text(path, meaning), 1, meaning).filter(_IS_FILLED)
+        yield _Passage.of(sheet_text(path, meaning), 1)
         return
     opener = gzip.open if kind == GZIP or (kind is None and path.suffix.lower() == ".gz") else open
     try:
         with opener(path, "rt", encoding=meaning.encoding, errors="surrogateescape") as file:
-            while (text := file.read(_BLOCK_CHARACTERS) + file.readline(limits.LINE_BYTES + 1)) or not done:
-                block = _numbered(path, text.removesuffix("\n"), done + 1, meaning)
-                if done <= limits.LIST_ROWS // 8 < done + block.height:  # count the rest before it fills the memory
+            size = _FIRST_BLOCK_CHARACTERS
+            while (text := file.read(size) + file.readline(limits.LINE_BYTES + 1)) or not done:
+                passage, size = _Passage.of(text.removesuffix("\n"), done + 1), _BLOCK_CHARACTERS
+                if done <= limits.LIST_ROWS // 8 < done + passage.lines:  # count the rest before it fills memory
                     with opener(path, "rb") as raw:
                         _require_few_lines(path, raw)
-                done += block.height
-                yield block.filter(_IS_FILLED)
+                done += passage.lines
+                yield passage
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise InputError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
@@ -137,7 +179,9 @@ def _require_few_lines(path: Path, file: Any) -> None:
             raise InputError(f"{path}: it has over {limits.LIST_ROWS:,} lines, the limit. Split it.")
 
 
-def _numbered(path: Path, text: str, first_line: int, meaning: Meaning) -> pl.DataFrame:
+def _lines(path: Path, passage: _Passage, meaning: Meaning = UNSTATED) -> pl.DataFrame:
+    """Those that are not blank, as `line` and `text`."""
+    first_line, text, _ = passage
     try:
         whole = pl.Series("text", [text.encode()]).cast(pl.String)
         bad = text.find("\0")
@@ -150,7 +194,7 @@ def _numbered(path: Path, text: str, first_line: int, meaning: Meaning) -> pl.Da
     block = whole.str.split("\n").explode().to_frame().with_row_index("line", first_line)
     too_long = block.filter(_TEXT.str.len_bytes() > limits.LINE_BYTES)
     _refuse(path, too_long, f"it is over {limits.LINE_BYTES:,} bytes long, the limit. Is this a list?")
-    return block
+    return block.filter(_IS_FILLED)
 
 
 def _not_text(path: Path, line: int, meaning: Meaning) -> InputError:
@@ -235,10 +279,9 @@ def _columns(path: Path, block: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     if len(uneven):
         cause = f"it has {len(uneven['cells'][0])} cell(s), against {width} in {others}."
         _refuse(path, uneven, f"{cause} Is a cell missing, or does one hold the separator and need quotes?")
-    cells = block.select(
+    return block.select(
         _clean(_CELLS.list.get(position, null_on_oob=True)).alias(name) for position, name in enumerate(layout.columns)
     )
-    return pl.DataFrame([_shared(column) for column in cells])
 
 
 def _with_free_text(block: pl.DataFrame, gender_place: int, width: int) -> pl.DataFrame:
@@ -255,9 +298,10 @@ def _clean(cell: pl.Expr) -> pl.Expr:
 
 def _shared(column: pl.Series) -> pl.Series:
     """Store each long id once: a trial list repeats them. Polars keeps up to 12 bytes in the cell itself."""
-    if (column.str.len_bytes() > 12).any() and 2 * len(words := column.unique().drop_nulls()) < len(column):
-        return column.replace_strict(words, words + "", default=None)
-    return column
+    if not (column.str.len_bytes() > 12).any():
+        return column
+    firsts, index = numbered(column)
+    return (column.gather(firsts) + "").gather(index) if 2 * len(firsts) < len(column) else column
 
 
 def _refuse(path: Path, rows: pl.DataFrame, cause: str) -> None:

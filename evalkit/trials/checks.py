@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.errors import InputError, and_more
-from evalkit.tables.ids import ABSENT, places_of
+from evalkit.tables.ids import ABSENT, numbered, places_of
 from evalkit.trials.joining import find_trials
 from evalkit.trials.table import NONTARGET, TARGET, UNLABELLED, Trials
 
@@ -29,17 +29,16 @@ def fault(trials: Trials, rows: NDArray[Any], cause: str, remedy: str) -> list[s
 
 
 def repeats(trials: Trials, remedy: str = "Keep one line for each trial.") -> list[str]:
-    pairs = trials.codes() >> 1
-    ordered = np.sort(pairs)
-    if (ordered[1:] != ordered[:-1]).all():  # much quicker than finding which
+    if not trials.has_repeats:
         return []
-    again = pl.Series(pairs).is_first_distinct().not_().arg_true().to_numpy()
+    again = pl.Series(trials.codes() >> 1).is_first_distinct().not_().arg_true().to_numpy()
     return fault(trials, again, "are listed more than once", remedy)
 
 
 def agreement(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> pl.Series:
     """Whether each trial's model and test have the same value. Null where either has none."""
-    numbers = pl.concat([of_models, of_tests]).rank("dense")
+    values = pl.concat([of_models, of_tests])
+    numbers = pl.Series(numbered(values)[1]).set(values.is_null(), None)
     return numbers.gather(trials.models.index) == numbers[len(of_models) :].gather(trials.tests.index)
 
 

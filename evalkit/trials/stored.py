@@ -21,7 +21,7 @@ def write_text(frame: pl.DataFrame, path: Path, header: bool = True, quote: bool
     """Polars formats slices and Python writes them, so that a full disk is an OSError with its error number."""
     style: Literal["necessary", "never"] = "necessary" if quote else "never"
     with path.open("wb") as file:
-        for number, rows in enumerate(frame.iter_slices(1_000_000)):
+        for number, rows in enumerate(frame.iter_slices(50_000)):
             text = io.BytesIO()
             rows.write_csv(text, separator=separator, include_header=header and not number, quote_style=style)
             file.write(text.getbuffer())

@@ -10,6 +10,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from evalkit.tables import column_name
+from evalkit.tables.ids import numbered
 
 NONTARGET, TARGET, SPOOF, UNLABELLED = range(4)
 CLASS_NAMES = pl.Series(["nontarget", "target", "spoof", "unlabelled"])
@@ -33,9 +34,8 @@ class Side:
     @classmethod
     def of(cls, ids: pl.Series, **columns: pl.Series) -> Self:
         """From values for each trial. Ids keep the order of their first use."""
-        firsts = ids.arg_unique()
+        firsts, index = numbered(ids)
         distinct = ids.gather(firsts) + ""  # a copy, which does not keep a whole file's text alive
-        index = ids.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy()
         return cls(distinct, index, pl.DataFrame({name: values.gather(firsts) for name, values in columns.items()}))
 
     def __len__(self) -> int:
@@ -44,7 +44,14 @@ class Side:
     @cached_property
     def ranks(self) -> NDArray[np.int64]:
         """Each id's place among the sorted ids, which no order of the list changes."""
-        return self.ids.rank("ordinal").to_numpy().astype(np.int64) - 1
+        ranks = np.empty(len(self), np.int64)
+        ranks[self.order] = np.arange(len(self))
+        return ranks
+
+    @cached_property
+    def order(self) -> NDArray[np.uint32]:
+        """The rows that sort the ids."""
+        return self.ids.arg_sort().to_numpy()
 
     @property
     def trial_ids(self) -> pl.Series:
@@ -62,7 +69,10 @@ class Side:
         index = self.index[trials]
         used = np.bincount(index, minlength=len(self)) > 0
         renumbered = np.cumsum(used, dtype=np.int32) - 1
-        return Side(self.ids.filter(used), renumbered[index], _rows(self.columns, np.flatnonzero(used)))
+        kept = pl.Series(used)
+        return Side(
+            self.ids.filter(kept), renumbered[index], self.columns.filter(kept) if self.columns.width else self.columns
+        )
 
 
 @dataclass(frozen=True)
@@ -119,7 +129,7 @@ class Trials:
 
     def take(self, chosen: NDArray[Any]) -> "Trials":
         """The trials that a mask or row numbers choose."""
-        rows = np.arange(len(self))[chosen]
+        rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         models, tests, columns = self.models.take(rows), self.tests.take(rows), _rows(self.columns, rows)
         return replace(self, models=models, tests=tests, classes=self.classes[rows], columns=columns, lines=None)
 
@@ -143,17 +153,27 @@ class Trials:
         codes += self.labels
         return codes
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """Equal for lists of the same targets and non-targets, in any order."""
-        judged = self.judged or self
+        return (self.judged or self)._in_order[0]
+
+    @property
+    def has_repeats(self) -> bool:
+        """Whether any model meets one test twice."""
+        return self._in_order[1]
+
+    @cached_property
+    def _in_order(self) -> tuple[str, bool]:
+        """Both come from one sorting, which is slow for a long list."""
         digest = xxhash.xxh3_64()
-        for side in judged.sides.values():
-            digest.update(f"{side.ids.sort().str.join(chr(0)).item()}\n".encode())
-        codes = judged.codes()
+        for side in self.sides.values():
+            digest.update(f"{side.ids.gather(side.order).str.join(chr(0)).item()}\n".encode())
+        codes = self.codes()
         codes.sort()
         digest.update(codes.data)
-        return digest.hexdigest()
+        codes >>= 1
+        return digest.hexdigest(), bool((codes[1:] == codes[:-1]).any())
 
     def column(self, name: str) -> pl.Series | None:
         """A value per trial. A bare name is the list's column, else the test's, else the model's.

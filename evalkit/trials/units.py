@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from evalkit.tables.ids import dense_ranks
 from evalkit.trials.table import Side, Trials
 
 CONTRADICTIONS = 0.01
@@ -54,7 +55,7 @@ class Units:
         names = []
         for side in trials.judged.sides.values():
             known = {"stated": side.speakers, "ids": _prefixes(side), "prefixes": _prefixes(side)}
-            names.append(known.get(self.source, side.ids).gather(np.argsort(side.ranks)))
+            names.append(known.get(self.source, side.ids).gather(side.order))
         numbers, firsts = np.unique(self.numbers, return_index=True)
         return pl.Series([""] * (numbers[-1] + 1)).scatter(numbers, pl.concat(names).gather(firsts))
 
@@ -91,8 +92,8 @@ def _prefixes(side: Side) -> pl.Series:
 
 def _numbered(trials: Trials, of_models: pl.Series, of_tests: pl.Series) -> NDArray[Any]:
     """The models' and the tests' speakers as numbers, with 0 for unknown."""
-    ordered = [of_models.gather(np.argsort(trials.models.ranks)), of_tests.gather(np.argsort(trials.tests.ranks))]
-    return pl.concat(ordered).rank("dense").fill_null(0).to_numpy().astype(np.int32)
+    ordered = [of_models.gather(trials.models.order), of_tests.gather(trials.tests.order)]
+    return dense_ranks(pl.concat(ordered))
 
 
 def _link(trials: Trials, speaker: NDArray[Any]) -> NDArray[Any]:

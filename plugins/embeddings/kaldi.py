@@ -4,9 +4,13 @@ import mmap
 import re
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from evalkit.audio import split_location
+import numpy as np
+import polars as pl
+
 from evalkit.components import Array
 from evalkit.errors import InputError, import_extra
 from evalkit.tables import read_lines
@@ -15,6 +19,9 @@ from .arrays import opening
 
 BINARY = b"\0B"
 _HEAD_BYTES = 32
+_VECTOR_HEAD_BYTES = 10
+_FLOATS = {b"F": "<f4", b"D": "<f8"}
+_SCRIPT_LINE = r"^(?<id>\S+)\s+(?<archive>.+?)(?<suffix>:[0-9]+(?:\[[0-9:,]*\])?)?$"
 _KEY = re.compile(rb"\s*(\S{1,4096})[ \t]")
 _TEXT_OBJECT = re.compile(rb"\s*\[[^\[\]]*\]")
 _BLANK_TO_END = re.compile(rb"\s*\Z")
@@ -50,36 +57,80 @@ def read_object(path: Path, suffix: str) -> Array:
     return found.numpy().copy()
 
 
-def index_archive(path: Path) -> Iterator[tuple[str, str]]:
-    """Each key with its suffix. The library's own scan stops at damage as if the archive ended there."""
-    if not opening(path, 1):
-        return
+@dataclass(frozen=True)
+class Objects:
+    index: pl.DataFrame
+    """Each one's `id`, `archive` and `suffix`."""
+
+    def read(self, row: int) -> Array:
+        _, archive, suffix = self.index.row(row)
+        return read_object(Path(archive), suffix)
+
+    def read_vectors(self, rows: Array) -> Array | None:
+        """Binary vectors of one size and type are copied straight from their archives. None for anything else."""
+        first, (archives, numbers, offsets) = self.read(rows[0]), self._places
+        heads = {b"\0B%sV \4" % letter + struct.pack("<i", first.size): dtype for letter, dtype in _FLOATS.items()}
+        vectors = np.empty((len(rows), first.size))
+        for number in np.unique(numbers[rows]).tolist():
+            own = numbers[rows] == number
+            starts = offsets[rows[own]]
+            head = opening(archives[number], _VECTOR_HEAD_BYTES, max(0, int(starts[0])))
+            if starts.min() < 0 or head not in heads:
+                return None
+            data = np.memmap(archives[number], mode="r")
+            size = len(head) + first.size * np.dtype(heads[head]).itemsize
+            if starts.max() + size > len(data):
+                return None
+            found = np.lib.stride_tricks.sliding_window_view(data, size)[starts]
+            if (found[:, : len(head)] != np.frombuffer(head, np.uint8)).any():
+                return None
+            vectors[own] = found[:, len(head) :].view(heads[head])
+        return vectors
+
+    @cached_property
+    def _places(self) -> tuple[list[Path], Array, Array]:
+        """The archives; and each object's archive among them and its offset, or -1 if it has a range."""
+        archives = self.index["archive"]
+        offsets = self.index["suffix"].str.slice(1).cast(pl.Int64, strict=False).fill_null(-1)
+        return list(map(Path, archives.unique().sort())), archives.rank("dense").to_numpy() - 1, offsets.to_numpy()
+
+
+def index_archive(path: Path) -> pl.DataFrame:
+    entries = list(_scan(path)) if opening(path, 1) else []
+    index = pl.DataFrame(entries, {"id": pl.String, "offset": pl.Int64}, orient="row")
+    return index.select("id", archive=pl.lit(str(path)), suffix=pl.format(":{}", "offset"))
+
+
+def _scan(path: Path) -> Iterator[tuple[str, int]]:
+    """Each key with its offset. The library's own scan stops at damage as if the archive ended there."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        offset = 0
-        while not _BLANK_TO_END.match(data, offset):
-            key = _KEY.match(data, offset)
-            start = key.end() if key else offset
-            if key and data[start : start + 2] == BINARY:
-                offset = start + _binary_size(data[start : start + _HEAD_BYTES], len(data) - start, f"{path}:{start}")
-            elif key and (text := _TEXT_OBJECT.match(data, start)):
+        offset = size = 0
+        vector_head = None
+        while key := _KEY.match(data, offset):
+            start = key.end()
+            head = data[start : start + _VECTOR_HEAD_BYTES]
+            if head == vector_head and start + size <= len(data):  # like the one before, as nearly all are
+                offset = start + size
+            elif head.startswith(BINARY):
+                size = _binary_size(data[start : start + _HEAD_BYTES], len(data) - start, f"{path}:{start}")
+                offset, vector_head = start + size, head if head[3:4] == b"V" else None
+            elif text := _TEXT_OBJECT.match(data, start):
                 offset = text.end()
             else:
-                raise InputError(f"{path}: not a Kaldi archive, or damaged or cut short at byte {offset:,}.")
-            yield key[1].decode(errors="replace"), f":{start}"
+                break
+            yield key[1].decode(errors="replace"), start
+        if not _BLANK_TO_END.match(data, offset):
+            raise InputError(f"{path}: not a Kaldi archive, or damaged or cut short at byte {offset:,}.")
 
 
-def index_script(path: Path) -> Iterator[tuple[str, tuple[Path, str]]]:
-    """Each key of a .scp file, with its archive and suffix."""
+def index_script(path: Path) -> pl.DataFrame:
     lines = read_lines(path)
-    archives: dict[str, Path] = {}
-    for row, line in enumerate(lines.cells["text"]):
-        key, *rest = line.split(maxsplit=1)
-        if not rest or line.endswith("|"):
-            raise InputError(f"{lines.at(row)}: write 'ID ARCHIVE:OFFSET'. A command is never run here.")
-        name, suffix = split_location(rest[0])
-        if name not in archives:
-            archives[name] = _find(name, path, lines.at(row))
-        yield key, (archives[name], suffix)
+    index = lines.cells["text"].str.extract_groups(_SCRIPT_LINE).struct.unnest()
+    if len(bad := (index["id"].is_null() | lines.cells["text"].str.ends_with("|")).arg_true()):
+        raise InputError(f"{lines.at(bad[0])}: write 'ID ARCHIVE:OFFSET'. A command is never run here.")
+    names = index["archive"]
+    found = {names[row]: str(_find(names[row], path, lines.at(row))) for row in names.arg_unique()}
+    return index.with_columns(pl.col("archive").replace_strict(found), pl.col("suffix").fill_null(""))
 
 
 def _find(name: str, script: Path, where: str) -> Path:

@@ -81,7 +81,7 @@ class Silero(Vad):
         return [(start - self.pad_ms, end + self.pad_ms) for start, end in spans if end - start >= self.min_speech_ms]
 
     def _model(self) -> Any:
-        (path,) = self.files()
+        (path,) = map(Path, self.files())
         model = session(path)
         if {entry.name for entry in model.get_inputs()} != {"input", "state", "sr"}:
             raise InputError(f"{path}: not the file silero_vad.onnx of Silero VAD 5 or later.")

@@ -23,6 +23,7 @@ from .outliers import capped, speakers_of
 
 NEWTON_STEPS = 200
 REWEIGHTINGS = 3
+MANY_TRIALS, FEW_OF_A_CLASS = 30_000, 5_000
 SHORTEST_SECONDS = 0.1
 
 
@@ -79,14 +80,18 @@ class Logistic(Fuser):
         centre = balanced @ inputs
         centred = (inputs - centre) * varies
         spread = np.where(varies, np.sqrt(balanced @ centred**2), 1)
-        design = np.column_stack([centred / spread, np.ones(len(labels))])
+        design = np.vstack([(centred / spread).T, np.ones(len(labels))])  # (inputs + 1, trials)
         # The loss is of the order of the smaller prior, and so is the penalty.
         penalty = np.append(np.full(len(centre), self.ridge * min(prior, 1 - prior)), 0)
         logit = np.log(prior / (1 - prior))
-        design *= np.where(labels, -1, 1)[:, None]
-        start = np.append(np.zeros(len(centre)), logit)
+        design *= np.where(labels, -1.0, 1.0)
+        starts = [np.append(np.zeros(len(centre)), logit)]
+        if len(labels) > MANY_TRIALS:  # from the fit to a few of them, only some steps remain
+            few = np.concatenate([_evenly(np.flatnonzero(own)) for own in (labels, ~labels)])
+            slopes, offset = self._regress(inputs[few], labels[few], shares[few], prior)
+            starts.append(np.append(slopes * spread, offset + logit + slopes @ centre))
         # A trial of the other class has softplus(-m) = softplus(m) - m.
-        solution = _minimise(design, weights + others, others @ design, penalty, start)
+        solution = _minimise(design, weights + others, design @ others, penalty, starts)
         slopes = solution[:-1] / spread
         return slopes, solution[-1] - logit - slopes @ centre
 
@@ -107,20 +112,23 @@ class Logistic(Fuser):
         return np.column_stack([scores, np.log(np.maximum(evidence.seconds, SHORTEST_SECONDS))])
 
 
-def _minimise(design: Array, weights: Array, pull: Array, penalty: Array, start: Array) -> Array:
-    """Newton's method, with step halving, on weights . softplus(design v) - pull . v + penalty . v^2 / 2."""
+def _evenly(rows: Array) -> Array:
+    return rows[:: len(rows) // FEW_OF_A_CLASS + 1]
+
+
+def _minimise(design: Array, weights: Array, pull: Array, penalty: Array, starts: list[Array]) -> Array:
+    """Newton's method, with step halving, on weights . softplus(v design) - pull . v + penalty . v^2 / 2."""
 
     def loss_and_errors(vector: Array) -> tuple[float, Array]:
-        margins = design @ vector
-        small = np.exp(-np.abs(margins))
-        loss = weights @ (np.maximum(margins, 0) + np.log1p(small)) - pull @ vector + penalty @ vector**2 / 2
-        return loss, np.where(margins > 0, 1, small) / (1 + small)
+        margins = vector @ design
+        softplus = np.log1p(np.exp(-np.abs(margins)))
+        softplus += np.maximum(margins, 0)
+        return weights @ softplus - pull @ vector + penalty @ vector**2 / 2, np.exp(margins - softplus)
 
-    vector = start
-    loss, errors = loss_and_errors(vector)
+    vector, (loss, errors) = min(((start, loss_and_errors(start)) for start in starts), key=lambda each: each[1][0])
     for _ in range(NEWTON_STEPS):
-        gradient = (weights * errors) @ design - pull + penalty * vector
-        hessian = (design.T * (weights * errors * (1 - errors))) @ design + np.diag(penalty)
+        gradient = design @ (weights * errors) - pull + penalty * vector
+        hessian = (design * (weights * errors * (1 - errors))) @ design.T + np.diag(penalty)
         step = np.linalg.lstsq(hessian, gradient)[0]
         if gradient @ step < 1e-12 * loss:  # the gain is near rounding, and the full step is safe
             return vector - step

@@ -8,9 +8,12 @@ from pydantic import PositiveFloat
 from evalkit.components import Array, Dataset, Need, Normalizer
 from evalkit.components.background import CohortSize, choose_rank, joined
 from evalkit.errors import InputError
+from evalkit.kernels import searches
 
 
 class CohortNormalizer(Normalizer):
+    precision = None
+
     def resolve(self, data: Dataset) -> Self:
         for role in self.roles:
             if len(data.role(role)) < 2:
@@ -26,16 +29,18 @@ class CohortNormalizer(Normalizer):
     def test_statistics(self, scores: Array, cohort_statistics: Array | None) -> Array:
         return self.moments(scores, "t-cohort")
 
+    def counted(self, size: int) -> int:
+        """How many of a cohort's scores count, from the highest down."""
+        return size
+
     def moments(self, scores: Array, role: str) -> Array:
         """(rows, 2) Each row's mean and standard deviation. NaN marks a score to leave out."""
-        scores = np.asarray(scores, np.float64)
-        used = ~np.isnan(scores)
-        if (used.sum(axis=1) < 2).any():
+        counts, means, deviations = searches.top_moments(scores, self.counted(scores.shape[1]))
+        if (counts < 2).any():
             raise InputError(
                 f"without a cohort model's own speaker, fewer than 2 examples are left in the role "
                 f"'{role}'. Add speakers to that set."
             )
-        means, deviations = scores.mean(axis=1, where=used), scores.std(axis=1, where=used)
         if (flat := deviations <= 1e-6 * np.abs(means)).any():
             raise InputError(
                 f"the role '{role}' gives one model or test the constant score {means[flat][0]:.6g}, "
@@ -108,6 +113,7 @@ class SNorm(TwoCohorts):
     """The mean of the Z-normalised and the T-normalised score."""
 
     name = "s-norm"
+    symmetric = True
 
     def apply(self, scores: Array, of_models: Array | None, of_tests: Array | None) -> Array:
         return (_standardise(scores, of_models) + _standardise(scores, of_tests)) / 2
@@ -129,6 +135,5 @@ class AsNorm(SNorm):
         top = choose_rank(self, "top", min(300, max(10, smaller // 3)), smaller, "the size of the smaller cohort")
         return resolved.model_copy(update={"top": top})
 
-    def moments(self, scores: Array, role: str) -> Array:
-        top = int(self.top)
-        return super().moments(-np.partition(-scores, top - 1, axis=1)[:, :top], role)  # NaN sorts last
+    def counted(self, size: int) -> int:
+        return int(self.top)

@@ -1,6 +1,8 @@
 """Cosine scoring."""
 
-from evalkit.components import Array, Arrays, Batch, Scorer
+import numpy as np
+
+from evalkit.components import Array, Arrays, Batch, Rows, Scorer
 
 from .scaling import unit_length
 
@@ -10,9 +12,13 @@ class Cosine(Scorer):
 
     name = "cosine"
     streams = True
+    symmetric = True
 
     def enroll(self, batch: Batch) -> Arrays:
         return {"vectors": unit_length(batch.vectors)}
 
     def score_block(self, models: Arrays, tests: Batch) -> Array:
-        return models["vectors"] @ unit_length(tests.vectors).T
+        return (unit_length(tests.vectors) @ models["vectors"].T).T  # a test's scores lie together, for its cohort
+
+    def score_pairs(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
+        return np.vecdot(models["vectors"][model_rows], unit_length(tests.vectors)[test_rows])

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from pydantic import PositiveInt
 
-from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Scorer
+from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Rows, Scorer
 from evalkit.components.background import Rank, Speakers, choose_rank
 
 from .covariances import CovarianceModel, diagonalise
@@ -24,6 +24,7 @@ class Plda(CovarianceModel, Scorer):
 
     name = "plda"
     roles = ("plda",)
+    symmetric = True
 
     rank: Rank = "auto"
     """Speaker factors. "auto" is the vectors' size, or one fewer than the speakers if that is less."""
@@ -71,7 +72,15 @@ class Plda(CovarianceModel, Scorer):
 
     def score_block(self, models: Arrays, tests: Batch) -> Array:
         vectors = self._project(tests)
-        return models["weights"] @ vectors.T + models["biases"][:, None] - self._penalties(vectors)
+        scores = vectors @ models["weights"].T  # a test's scores lie together, for its cohort
+        scores += models["biases"]
+        scores -= self._penalties(vectors)[:, None]
+        return scores.T
+
+    def score_pairs(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
+        vectors = self._project(tests)
+        products = np.vecdot(models["weights"][model_rows], vectors[test_rows])
+        return products + models["biases"][model_rows] - self._penalties(vectors)[test_rows]
 
     def _project(self, batch: Batch) -> Array:
         return (self.coordinates(batch.vectors) - self.state["mean"]) @ self._scoring_axes[1]

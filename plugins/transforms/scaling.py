@@ -12,7 +12,7 @@ from evalkit.kernels import searches
 
 def unit_length(vectors: Array) -> Array:
     """Rows scaled to length 1. A row of zeros stays so."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    lengths = np.sqrt(np.vecdot(vectors, vectors))[:, None]
     return vectors / np.where(lengths > 0, lengths, 1)
 
 

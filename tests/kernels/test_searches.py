@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from evalkit.kernels.searches import count_below, nearest_weights
+from evalkit.kernels.searches import count_below, nearest_weights, top_moments
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 8, 9, 100])
@@ -45,3 +45,23 @@ def test_wrong_arguments_raise():
         nearest([[0], [1]], [[2]], [[True]])
     with pytest.raises(ValueError, match="row of references"):
         count_below(np.ones((2, 3), np.float32), np.ones((3, 3), np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [1, 2, 31, 64, 1001])
+@pytest.mark.parametrize("decimals", [0, 1, 9])
+def test_top_moments_agree_with_sorting(dtype, size, decimals):
+    rng = np.random.default_rng(size)
+    scores = (rng.standard_normal((20, size)).round(decimals) + np.arange(20)[:, None] ** 3).astype(dtype)
+    scores[:, 1:][rng.random((20, size - 1)) < 0.2] = np.nan
+    for top in {1, 2, size // 3 + 1, size, size + 5}:
+        highest = [np.sort(row[~np.isnan(row)].astype(np.float64))[-top:] for row in scores]
+        counts, means, deviations = top_moments(scores, top)
+        assert counts.tolist() == list(map(len, highest))
+        np.testing.assert_allclose(means, list(map(np.mean, highest)), rtol=1e-13, atol=1e-13)
+        np.testing.assert_allclose(deviations, list(map(np.std, highest)), rtol=1e-9, atol=1e-11)
+
+
+def test_top_moments_by_hand():
+    counts, means, deviations = top_moments(np.array([[1, 5, np.nan, 3], [2, 2, 2, 7], [np.nan] * 4]), 2)
+    assert (counts.tolist(), means[:2].tolist(), deviations[:2].tolist()) == ([2, 2, 0], [4, 4.5], [1, 2.5])

@@ -142,9 +142,10 @@ def test_too_many_lines_are_refused_before_most_are_held(cli, monkeypatch):
     from evalkit.tables import text
 
     held = []
-    numbered = text._numbered
-    monkeypatch.setattr(text, "_numbered", lambda *arguments: held.append(numbered(*arguments)) or held[-1])
+    numbered = text._lines
+    monkeypatch.setattr(text, "_passages_x", lambda *arguments: held.append(numbered(*arguments)) or held[-1])
     monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 200)
     monkeypatch.setattr(limits, "LIST_ROWS", 160)
     assert "over 160 lines, the limit" in cli("eval", plain()).err
     assert sum(map(len, held)) < 40

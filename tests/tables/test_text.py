@@ -144,6 +144,7 @@ def test_lines_of_any_length(saved):
 def test_random_tables_come_back_whole_across_blocks(saved, monkeypatch):
     rng = random.Random(0)
     monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 200)
     for separator in "\t,; " * 5:
         ids = ["".join(rng.choices('ab0é ,;#"\\[', k=rng.randint(1, 20))).strip() or "x" for _ in range(4)]
         rows = [tuple(rng.choices(ids, k=2)) for _ in range(30)]

@@ -1,4 +1,5 @@
 import unicodedata
+from pathlib import Path
 
 import kaldi_native_io
 import numpy as np
@@ -43,7 +44,7 @@ def test_vectors_are_found_by_id_and_pooled(stores, name):
 
 def test_files_lists_all_that_holds_a_vector(stores):
     def names(**options):
-        return {path.name for path in StoredVectors(**options).files()}
+        return {Path(path).name for path in StoredVectors(**options).files()}
 
     assert names(path=stores / "binary.scp") == {"binary.scp", "binary.ark"}
     assert names(path=stores / "matrix.npy", ids=stores / "ids.txt") == {"matrix.npy", "ids.txt"}
