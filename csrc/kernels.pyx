@@ -2,16 +2,21 @@
 """Bindings that release the GIL and trust their arguments. evalkit.kernels checks them first."""
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, uint8_t
 from libc.string cimport memcpy
 
 
 cdef extern from "kernels/kernels.h" nogil:
+    const float C_REACH "REACH"
+
     ctypedef struct Mixture:
-        int components, dims, terms
+        int components, dims, terms, width
         const float *weights
         const float *centre
         const float *means
+        const int16_t *rounded
+        const float *steps
+        const float *balance
 
     ctypedef struct Speakers:
         int terms, width
@@ -40,6 +45,7 @@ cdef extern from "kernels/kernels.h" nogil:
         const char *name
         int frame_fits(const Mixture *, const float *, ptrdiff_t, float *, int32_t *) nogil
         int statistics(const Mixture *, const float *, ptrdiff_t, float, Statistics *) nogil
+        int best_values(const Mixture *, const float *, ptrdiff_t, int, int, float *) nogil
         int score_all(const Mixture *, const Speakers *, const float *, ptrdiff_t, double *) nogil
         int score_top(const Mixture *, const Speakers *, const float *, ptrdiff_t, int, double *) nogil
         int score_nearest(const Mixture *, const Speakers *, const float *, ptrdiff_t, double *) nogil
@@ -51,6 +57,8 @@ cdef extern from "kernels/kernels.h" nogil:
 
     int usable_kernels(const Kernels **)
 
+
+REACH = C_REACH
 
 cdef const Kernels *builds[3]
 cdef int build_count = usable_kernels(builds)
@@ -81,11 +89,27 @@ cdef class PackedMixture:
     cdef Mixture mixture
     cdef object arrays  # keeps the memory behind the pointers alive
 
-    def __init__(self, const float[:, ::1] weights, const float[::1] centre, const float[:, ::1] means):
-        self.arrays = weights, centre, means
+    def __init__(
+        self,
+        const float[:, ::1] weights,
+        const float[::1] centre,
+        const float[:, ::1] means,
+        const int16_t[:, ::1] rounded,
+        const float[::1] steps,
+        const float[::1] balance,
+    ):
+        self.arrays = weights, centre, means, rounded, steps, balance
         self.mixture = Mixture(
-            weights.shape[0], centre.shape[0], weights.shape[1], &weights[0, 0], &centre[0], &means[0, 0]
+            weights.shape[0], centre.shape[0], 1 + balance.shape[0], weights.shape[1],
+            &weights[0, 0], &centre[0], &means[0, 0], &rounded[0, 0], &steps[0], &balance[0],
         )
+
+    def best_values(self, const float[:, ::1] frames, int top, float[:, ::1] out):
+        """Writes out. Returns whether its rows were long enough."""
+        cdef int status
+        with nogil:
+            status = active.best_values(&self.mixture, &frames[0, 0], frames.shape[0], top, out.shape[1], &out[0, 0])
+        return status != 1 and not checked(status)
 
     def frame_fits(self, const float[:, ::1] frames, float[::1] fits, int32_t[::1] nearest):
         """Writes fits and nearest."""

@@ -1,4 +1,5 @@
 /* One build of all kernels. The including file sets BUILD (its name), LANES and, beyond the baseline, TARGET. */
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,6 +21,7 @@ PRAGMA(GCC target(TARGET))
 #include "tile.h"
 
 #include "nearest.h"
+#include "shortlist.h"
 
 #include "scoring.h"
 #include "spectrum.h"
@@ -32,6 +34,7 @@ PRAGMA(clang attribute pop)
 
 #define TABLE_OF(build) \
     const Kernels build##_kernels = { \
-        #build, frame_fits, statistics, score_all, score_top, score_nearest, cepstra, rasta, deltas, standardise, warp}
+        #build, frame_fits, statistics, best_values, score_all, score_top, score_nearest, \
+        cepstra, rasta, deltas, standardise, warp}
 #define TABLE(build) TABLE_OF(build)
 TABLE(BUILD);

@@ -5,19 +5,25 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define REACH 32000.f /* the length of a vector that is rounded to 16 bits */
+
 /* Component c gives frame x the value weights[c] . [1, y, y^2], with y = x - centre.
  * Gaussians have 1 + 2 dims terms, and the value is log2(weight x density).
  * A codebook has 1 + dims terms, and the value is (|y|^2 - |x - centroid|^2) / 2. */
 typedef struct {
-    int components, dims, terms;
-    const float *weights; /* (components, terms) */
-    const float *centre;  /* (dims) */
-    const float *means;   /* (components, dims), minus the centre */
+    int components, dims, terms, width; /* width is terms rounded up to a multiple of 16, filled with zeros */
+    const float *weights;   /* (components, width) */
+    const float *centre;    /* (dims) */
+    const float *means;     /* (components, dims), minus the centre */
+    /* For shortlist.h. Past the first, weights[c] is about rounded[c] x steps[c] x balance. */
+    const int16_t *rounded; /* (components, terms / 2 * 2), of the length REACH at most */
+    const float *steps;     /* (components) */
+    const float *balance;   /* (terms - 1) */
 } Mixture;
 
 /* Speaker models, as their weights minus the mixture's. */
 typedef struct {
-    int terms, width;       /* width is terms rounded up to a multiple of 16, filled with zeros */
+    int terms, width;       /* as in Mixture */
     const float *changes;   /* (models, components, width) */
     const ptrdiff_t *rows;  /* (count) the models to score */
     ptrdiff_t count;
@@ -46,6 +52,7 @@ typedef struct {
     const char *name;
     int (*frame_fits)(const Mixture *, const float *frames, ptrdiff_t count, float *fits, int32_t *nearest);
     int (*statistics)(const Mixture *, const float *frames, ptrdiff_t count, float threshold, Statistics *);
+    int (*best_values)(const Mixture *, const float *frames, ptrdiff_t count, int top, int room, float *out);
     int (*score_all)(const Mixture *, const Speakers *, const float *frames, ptrdiff_t count, double *totals);
     int (*score_top)(const Mixture *, const Speakers *, const float *frames, ptrdiff_t count, int top, double *totals);
     int (*score_nearest)(const Mixture *, const Speakers *, const float *frames, ptrdiff_t count, double *totals);

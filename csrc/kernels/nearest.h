@@ -5,9 +5,6 @@
  * That moves each of n terms by at most 1/2, and so a product by at most sqrt(n) REACH + n / 4. A centroid whose
  * product is more than twice that below the best cannot be the nearest. */
 
-#define REACH 32000.f
-#define SCREEN_WIDTH(terms) ROUND_UP(terms, 16) /* as in Speakers */
-
 typedef ivec Pairs[BLOCK_VECTORS]; /* two 16-bit terms, or one product, for each frame of a block */
 typedef int16_t short_vec __attribute__((vector_size(2 * LANES), may_alias));
 typedef int32_t aliased_pair __attribute__((may_alias));
@@ -20,9 +17,9 @@ typedef struct {
 } Screen;
 
 #define NEW_SCREEN(name, mixture) \
-    SCRATCH(float, name##_weights, (size_t)(mixture)->components * SCREEN_WIDTH((mixture)->terms)); \
-    SCRATCH(int16_t, name##_rounded, (size_t)(mixture)->components * SCREEN_WIDTH((mixture)->terms)); \
-    Screen name = {(mixture)->components, (mixture)->terms, SCREEN_WIDTH((mixture)->terms), 1, name##_weights, name##_rounded}
+    SCRATCH(float, name##_weights, (size_t)(mixture)->components * (mixture)->width); \
+    SCRATCH(int16_t, name##_rounded, (size_t)(mixture)->components * (mixture)->width); \
+    Screen name = {(mixture)->components, (mixture)->terms, (mixture)->width, 1, name##_weights, name##_rounded}
 
 /* The nearest integer, in the low 16 bits. */
 INLINE uvec rounded(vec x) { return (uvec)(x + ROUNDER); }
@@ -47,11 +44,9 @@ static void round_weights(Screen *screen) {
 
 static void screen_codebook(const Mixture *mixture, Screen *screen) {
     float largest_bias = 1e-30f;
-    memset(screen->weights, 0, sizeof(float) * screen->components * screen->width);
-    for (size_t c = 0; c < (size_t)screen->components; c++) {
-        memcpy(screen->weights + c * screen->width, mixture->weights + c * screen->terms, sizeof(float) * screen->terms);
-        largest_bias = MAX(fabsf(mixture->weights[c * screen->terms]), largest_bias);
-    }
+    memcpy(screen->weights, mixture->weights, sizeof(float) * screen->components * screen->width);
+    for (size_t c = 0; c < (size_t)screen->components; c++)
+        largest_bias = MAX(fabsf(screen->weights[c * screen->width]), largest_bias);
     screen->lever = sqrtf(largest_bias);
     round_weights(screen);
 }
@@ -78,20 +73,26 @@ static void round_frames(const Screen *screen, Lanes *columns, Pairs *pairs, Lan
     }
 }
 
+/* The products of TILE_ROWS components' rounded weights, from `first` on. The last tile repeats the last component. */
+INLINE void pair_tile(const int16_t *weights, int stride, int first, int components, int pair_count, Pairs *pairs,
+                      Pairs sum[TILE_ROWS]) {
+    const aliased_pair *row[TILE_ROWS];
+    UNROLL for (int r = 0; r < TILE_ROWS; r++) {
+        row[r] = (const aliased_pair *)(weights + (size_t)MIN(first + r, components - 1) * stride);
+        EACH_VECTOR(v) sum[r][v] = (ivec){0};
+    }
+    for (ptrdiff_t k = 0; k < pair_count; k++)
+        UNROLL for (int r = 0; r < TILE_ROWS; r++)
+            EACH_VECTOR(v) sum[r][v] = add_pair_products(sum[r][v], row[r][k] + (ivec){0}, pairs[k][v]);
+}
+
 /* As `tile`, in integers. */
 static void rounded_products(const Screen *screen, Pairs *pairs, Pairs *products, Pairs best) {
     int components = screen->components;
     EACH_VECTOR(v) best[v] = INT32_MIN + (ivec){0};
     for (int first = 0; first < components; first += TILE_ROWS) {
-        const aliased_pair *row[TILE_ROWS];
         Pairs sum[TILE_ROWS];
-        UNROLL for (int r = 0; r < TILE_ROWS; r++) {
-            row[r] = (const aliased_pair *)(screen->rounded + (size_t)MIN(first + r, components - 1) * screen->width);
-            EACH_VECTOR(v) sum[r][v] = (ivec){0};
-        }
-        for (ptrdiff_t k = 0; k < (screen->terms + 1) / 2; k++)
-            UNROLL for (int r = 0; r < TILE_ROWS; r++)
-                EACH_VECTOR(v) sum[r][v] = add_pair_products(sum[r][v], row[r][k] + (ivec){0}, pairs[k][v]);
+        pair_tile(screen->rounded, screen->width, first, components, (screen->terms + 1) / 2, pairs, sum);
         EACH_VECTOR(v) {
             ivec most = best[v];
             UNROLL for (int r = 0; r < TILE_ROWS; r++) {

@@ -2,7 +2,6 @@
  * to them. Totals are sums over frames: of the natural-log likelihood ratio, or of the fall in squared distance. */
 
 #define SEGMENT 2048 /* frames that are kept, in the form that scoring needs, while the models pass over them */
-#define USUAL_TOP 5
 
 static int score_all(const Mixture *mixture, const Speakers *speakers, const float *frames, ptrdiff_t count,
                      double *totals) {
@@ -61,20 +60,18 @@ static int score_nearest(const Mixture *mixture, const Speakers *speakers, const
     return 0;
 }
 
-/* Each frame's `top` best components, best first, without a branch: a key is the distance below the best value,
- * a positive float that orders as an integer does, with the component's number in its lowest bits. */
-INLINE void rank_components(Lanes *values, int components, int v, vec best, int top, ivec *keys) {
-    int32_t number_bits = (int32_t)(UINT32_MAX >> __builtin_clz((unsigned)components));
-    for (int k = 0; k < top; k++) keys[k] = INT32_MAX + (ivec){0};
-    for (int c = 0; c < components; c++) {
-        ivec key = ((ivec)(best - values[c][v]) & ~number_bits) | c;
-        PRAGMA(GCC unroll 5) for (int k = 0; k < top; k++) {
-            ivec worse = imax(keys[k], key);
-            keys[k] = imin(keys[k], key);
-            key = worse;
+/* Of one vector of frames: the `top` best of their shortlists, with values counted from the best. */
+INLINE void keep_top(Lanes *values, Pairs *owners, int count, int v, int top, vec *kept, ivec *components) {
+    for (int k = 0; k < top; k++) kept[k] = splat(-FLT_MAX), components[k] = (ivec){0};
+    for (int place = 0; place < count; place++) {
+        ivec value = (ivec)values[place][v], owner = owners[place][v];
+        for (int k = 0; k < MIN(top, place + 1); k++) { /* insertion, with no branch */
+            ivec held = (ivec)kept[k], holder = components[k], stays = kept[k] >= (vec)value;
+            kept[k] = (vec)choose(stays, held, value), components[k] = choose(stays, holder, owner);
+            value = choose(stays, value, held), owner = choose(stays, owner, holder);
         }
     }
-    for (int k = 0; k < top; k++) keys[k] &= number_bits;
+    for (int k = top - 1; k >= 0; k--) kept[k] -= kept[0];
 }
 
 INLINE vec log2_sum_powers(const vec *values, int count) {
@@ -108,11 +105,9 @@ INLINE double model_gain(int vectors, const float *change, const float *rows, in
 
 static int score_top(const Mixture *mixture, const Speakers *speakers, const float *frames, ptrdiff_t count, int top,
                      double *totals) {
-    int components = mixture->components, width = ROUND_UP(mixture->terms, LANES);
-    int kept_width = ROUND_UP(speakers->terms, LANES), vectors = kept_width / LANES;
-    SCRATCH(float, rows, BLOCK * width);
-    SCRATCH(Lanes, columns, width);
-    SCRATCH(Lanes, values, components);
+    int components = mixture->components, kept_width = ROUND_UP(speakers->terms, LANES), vectors = kept_width / LANES;
+    NEW_SHORTLIST(block, mixture);
+    SCRATCH(Pairs, owners, components);
     SCRATCH(float, kept_rows, SEGMENT * kept_width);
     SCRATCH(ivec, places, SEGMENT / LANES * top);
     SCRATCH(vec, posteriors, SEGMENT / LANES * top);
@@ -120,26 +115,15 @@ static int score_top(const Mixture *mixture, const Speakers *speakers, const flo
     for (ptrdiff_t start = 0; start < count; start += SEGMENT) {
         ptrdiff_t length = MIN(SEGMENT, count - start);
         for (ptrdiff_t t = 0; t < length; t += BLOCK) {
-            Lanes best;
-            lift(mixture, frames + (start + t) * mixture->dims, length - t, mixture->terms, width, rows);
-            to_columns(rows, mixture->terms, width, columns);
-            mixture_values(mixture, columns, values, best);
+            int found = best_components(&block, frames + (start + t) * mixture->dims, length - t, top, owners);
             for (int i = 0; i < BLOCK; i++)
                 for (int k = 0; k < kept_width; k += LANES)
-                    store(kept_rows + (t + i) * kept_width + k, load(rows + i * width + k));
+                    store(kept_rows + (t + i) * kept_width + k, load(block.rows + i * mixture->width + k));
             for (int v = 0; v < BLOCK_VECTORS; v++) {
-                ivec *place = places + (t / LANES + v) * top, in_registers[USUAL_TOP];
+                ivec *place = places + (t / LANES + v) * top;
                 vec *posterior = posteriors + (t / LANES + v) * top;
-                if (top <= USUAL_TOP) {
-                    rank_components(values, components, v, best[v], USUAL_TOP, in_registers);
-                    UNROLL for (int k = 0; k < USUAL_TOP; k++)
-                        if (k < top) place[k] = in_registers[k];
-                } else
-                    rank_components(values, components, v, best[v], top, place);
-                for (int k = 0; k < top; k++) {
-                    for (int i = 0; i < LANES; i++) posterior[k][i] = values[place[k][i]][v][i] - best[v][i];
-                    place[k] *= speakers->width;
-                }
+                keep_top(block.values, owners, found, v, top, posterior, place);
+                for (int k = 0; k < top; k++) place[k] *= speakers->width;
                 vec total = log2_sum_powers(posterior, top);
                 for (int k = 0; k < top; k++) posterior[k] -= total;
             }

@@ -64,10 +64,8 @@ INLINE int bits_of(ivec mask) {
 #endif
 
 #if LANES > 4
-INLINE ivec imin(ivec a, ivec b) { return (ivec)X86(min_epi32)((X86_INTEGERS)a, (X86_INTEGERS)b); }
 INLINE ivec imax(ivec a, ivec b) { return (ivec)X86(max_epi32)((X86_INTEGERS)a, (X86_INTEGERS)b); }
 #else
-INLINE ivec imin(ivec a, ivec b) { return choose(a < b, a, b); }
 INLINE ivec imax(ivec a, ivec b) { return choose(a > b, a, b); }
 #endif
 
@@ -79,6 +77,19 @@ INLINE ivec imax(ivec a, ivec b) { return choose(a > b, a, b); }
 #define bits_above(a, b) bits_of((a) > (b))
 #define integer_bits_above bits_above
 #endif
+
+/* Writes `base` plus the place of each set bit, and returns their number. It may write over the LANES after them. */
+INLINE int list_bits(uint64_t bits, uint32_t base, volatile uint32_t *list) {
+    int count = __builtin_popcountll(bits);
+    /* A loop for each bit would end at a place that the processor cannot foresee. Most calls need one round.
+     * The list is volatile so that its stores are not gathered into vectors, which is slower. */
+    for (int done = 0; done == 0 || done < count; done += 4)
+        UNROLL for (int i = 0; i < 4; i++) {
+            list[done + i] = base + (uint32_t)__builtin_ctzll(bits | 1ull << 63);
+            bits &= bits - 1;
+        }
+    return count;
+}
 
 /* Each lane holds two 16-bit integers: sum + a.low b.low + a.high b.high. */
 INLINE ivec add_pair_products(ivec sum, ivec a, ivec b) {

@@ -2,6 +2,9 @@
 
 #define ROW_VECTORS 5      /* of one component's sums, held in registers at a time */
 #define FLUSH_FRAMES 4096  /* float32 sums move to float64 this often */
+#define LIST_PARTS 4
+#define MANY_COMPONENTS 256 /* a shortlist pays with this many or more, */
+#define SPARSE 6            /* and while it holds less than one in this many of them */
 
 /* One block of frames under either kind of mixture, with the memory that it takes. */
 typedef struct {
@@ -68,7 +71,7 @@ INLINE void add_chosen(int vectors, int components, const uint64_t *chosen, Lane
     }
 }
 
-/* Most posteriors are tiny, so only those above the threshold are added. */
+/* Most posteriors are tiny, so only those above `threshold` times the frame's largest are added. */
 static void add_posteriors(Block *block, float threshold, uint64_t *chosen, float *sums, int sum_width) {
     int components = block->mixture->components, width = block->width;
     const float *rows = block->rows;
@@ -78,8 +81,8 @@ static void add_posteriors(Block *block, float threshold, uint64_t *chosen, floa
     for (int c = 0; c < components; c++) {
         uint64_t bits = 0;
         EACH_VECTOR(v) {
-            values[c][v] *= scale[v];
             bits |= (uint64_t)bits_above(values[c][v], splat(threshold)) << (v * LANES);
+            values[c][v] *= scale[v];
         }
         chosen[c] = bits;
     }
@@ -99,19 +102,63 @@ static void add_cells(const Block *block, float *sums, int sum_width) {
     }
 }
 
+/* sums[c] += posterior x row, for `vectors` vectors of the row. Neighbours in the list add to the same sums and would
+ * wait for each other, so its parts are taken in turn. */
+INLINE void add_listed(int vectors, const Shortlist *block, size_t length, const float *scale, float *sums) {
+    size_t part = (length + LIST_PARTS - 1) / LIST_PARTS, width = (size_t)block->mixture->width;
+    for (size_t start = 0; start < part; start++)
+        for (size_t at = start; at < length; at += part) {
+            size_t c = block->list[at] / BLOCK, t = block->list[at] % BLOCK;
+            vec *sum = (vec *)sums + c * vectors, *row = (vec *)(block->rows + t * width);
+            float posterior = block->exact[at] * scale[t];
+            for (int j = 0; j < vectors; j++) sum[j] += posterior * row[j];
+        }
+}
+
+/* As `fit_block` and `add_posteriors`, on the components that may pass the threshold. Returns how many those were. */
+static size_t add_shortlist(Shortlist *block, const float *frames, ptrdiff_t count, float threshold, float *sums,
+                            int sum_width, double *total_fit) {
+    Lanes floor, best, total = {{0}}, fit;
+    float *most = (float *)best, *scale = (float *)total;
+    estimate(block, frames, count, block->mixture->components);
+    EACH_VECTOR(v) best[v] = block->least[0][v], floor[v] = best[v] + log2f(threshold);
+    size_t length = recheck(block, count, floor);
+    float *exact = block->exact;
+    const uint32_t *list = block->list;
+    for (size_t at = 0; at < length; at++) most[list[at] % BLOCK] = MAX(most[list[at] % BLOCK], exact[at]);
+    for (size_t at = 0; at < length; at++) exact[at] -= most[list[at] % BLOCK];
+    for (size_t at = 0; at < length; at += LANES) store(exact + at, vexp2(load(exact + at)));
+    for (size_t at = 0; at < length; at++) scale[list[at] % BLOCK] += exact[at];
+    EACH_VECTOR(v) fit[v] = (best[v] + vlog2(total[v])) * (float)LN2, total[v] = 1 / total[v];
+    *total_fit += block_sum(fit, count);
+#define ADD(vectors) add_listed(vectors, block, length, scale, sums)
+    int vectors = sum_width / LANES;
+    vectors == 3 ? ADD(3) : vectors == 5 ? ADD(5) : vectors == 10 ? ADD(10) : ADD(vectors);
+#undef ADD
+    return length;
+}
+
 static int statistics(const Mixture *mixture, const float *frames, ptrdiff_t count, float threshold, Statistics *out) {
     int components = mixture->components, dims = mixture->dims;
     int sum_terms = 1 + (out->squares ? 2 : 1) * dims, sum_width = ROUND_UP(sum_terms, LANES);
     size_t cells = (size_t)components * sum_width;
     NEW_BLOCK(block, mixture, MAX(sum_terms, mixture->terms));
+    NEW_SHORTLIST(shortlist, mixture);
     SCRATCH(uint64_t, chosen, components);
     SCRATCH(float, sums, cells);
     SCRATCH(double, totals, cells);
     memset(totals, 0, sizeof(double) * cells);
     out->fit = 0;
+    size_t listed = 0;
+    int sparse = !is_codebook(mixture) && threshold > 0 && components >= MANY_COMPONENTS;
     for (ptrdiff_t start = 0; start < count; start += FLUSH_FRAMES) {
         memset(sums, 0, sizeof(float) * cells);
         for (ptrdiff_t t = start; t < MIN(count, start + FLUSH_FRAMES); t += BLOCK) {
+            if (sparse) {
+                listed += add_shortlist(&shortlist, frames + t * dims, count - t, threshold, sums, sum_width, &out->fit);
+                sparse = listed * SPARSE < (size_t)(t + 4 * BLOCK) * components;
+                continue;
+            }
             fit_block(&block, frames + t * dims, count - t);
             out->fit += block_sum(block.fit, count - t);
             if (is_codebook(mixture))

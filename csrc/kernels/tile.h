@@ -74,7 +74,7 @@ INLINE void tile(const float *weights, int components, int terms, int stride, La
 INLINE int is_codebook(const Mixture *mixture) { return mixture->terms == 1 + mixture->dims; }
 
 static void mixture_values(const Mixture *mixture, Lanes *columns, Lanes *values, Lanes best) {
-    tile(mixture->weights, mixture->components, mixture->terms, mixture->terms, columns, NULL, values, best);
+    tile(mixture->weights, mixture->components, mixture->terms, mixture->width, columns, NULL, values, best);
 }
 
 /* total = the sum over components of 2^(value - best). With `powers`, each term is kept there. */

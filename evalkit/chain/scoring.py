@@ -1,6 +1,6 @@
 """Scores trials in blocks of models by tests, and normalises them against cohorts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +16,9 @@ from evalkit.errors import PluginError
 from evalkit.hashing import digest
 
 Batches = Sequence[Batch]
+AgainstCohort = Callable[[Batch], Array]
+"""From tests to their scores, a row each."""
+FEW_OF_A_COHORT = 1 / 8  # a scorer is asked for the highest scores alone if no more than this share of them count
 GROUP_BYTES = 256_000_000  # of models in memory at once
 
 
@@ -67,11 +70,10 @@ def score_trials(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array
     return scores
 
 
-def _score_all(scorer: Scorer, models: Arrays, tests: Batch, normalizer: Normalizer) -> Array:
+def _score_all(scorer: Scorer, models: Arrays, tests: Batch) -> Array:
     """(models, tests)"""
     with calling(scorer, recordings_of(tests)):
-        scores = scorer.score_all(models, tests)
-        scores = np.asarray(scores, normalizer.precision or np.result_type(scores, np.float32))
+        scores = np.asarray(scorer.score_all(models, tests), np.float64)
     with calling(scorer):
         if not (finite := np.isfinite(scores)).all():
             raise _not_finite(tests, np.flatnonzero(~finite.all(axis=0)))
@@ -125,8 +127,10 @@ class Cohorts:
     def of_tests(self, store: Store, title: str, tests: Batches) -> Array | None:
         if not self.models:
             return None
-        cohort = _all_rows(self.models)
-        compute = partial(_test_statistics, self.scorer, cohort, self.statistics)
+        members = _all_rows(self.models)
+        key = digest(self.scorer.key, self.normalizer.key, members.key)
+        cohort = Handle(key, _against_cohort, self.scorer, self.normalizer, members, sum(map(len, self.models)))
+        compute = partial(_test_statistics, cohort, self.statistics)
         return self._reduce(store, f"{title}: cohort scores of tests", compute, cohort.key, tests)
 
     def normalise(self, scores: Array, of_models: Array | None, of_tests: Array | None) -> Array:
@@ -146,15 +150,32 @@ def _copies(batches: Batches) -> list[Batch]:
 def _model_statistics(
     scorer: Handle[Scorer], cohort: Handle[list[Batch]], normalizer: Normalizer, models: Batch
 ) -> Arrays:
-    scores = np.hstack([_score_all(scorer.get(), models.arrays, tests, normalizer) for tests in cohort.get()])
+    scores = np.hstack([_score_all(scorer.get(), models.arrays, tests) for tests in cohort.get()])
     model_speakers = models.speakers[:, None]
     test_speakers = np.concatenate([tests.speakers for tests in cohort.get()])
     scores[(model_speakers == test_speakers) & (model_speakers != UNKNOWN_SPEAKER)] = np.nan
     return {"statistics": normalizer.model_statistics(read_only(scores))}
 
 
-def _test_statistics(
-    scorer: Handle[Scorer], cohort: Handle[Arrays], of_cohort: Array | None, normalizer: Normalizer, tests: Batch
-) -> Arrays:
-    scores = read_only(_score_all(scorer.get(), cohort.get(), tests, normalizer).T)
+def _against_cohort(
+    scorer: Handle[Scorer], normalizer: Handle[Normalizer], members: Handle[Arrays], size: int
+) -> AgainstCohort:
+    trained, cohort, count = scorer.get(), members.get(), normalizer.get().highest_used()
+    with calling(trained):
+        highest = trained.highest(cohort, count) if count and count <= FEW_OF_A_COHORT * size else None
+    if highest is None:
+        return lambda tests: _score_all(trained, cohort, tests).T
+
+    def only_highest(tests: Batch) -> Array:
+        with calling(trained, recordings_of(tests)):
+            scores = np.asarray(highest(tests), np.float64)
+            if scores.ndim != 2 or len(scores) != len(tests) or (np.isfinite(scores).sum(axis=1) < count).any():
+                raise PluginError(f"must give {count} finite scores of each test in `highest`")
+        return scores
+
+    return only_highest
+
+
+def _test_statistics(cohort: Handle[AgainstCohort], of_cohort: Array | None, normalizer: Normalizer, tests: Batch) -> Arrays:
+    scores = read_only(cohort.get()(tests))
     return {"statistics": normalizer.test_statistics(scores, None if of_cohort is None else read_only(of_cohort))}

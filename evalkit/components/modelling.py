@@ -160,6 +160,13 @@ class Scorer(Trainable):
         """(trials,) What `score_block` gives at those places. Optional: it serves lists that fill little of a block."""
         raise NotImplementedError
 
+    def highest(self, models: Arrays, count: int) -> Callable[[Batch], Array] | None:
+        """Optional, for large cohorts: a function from tests to rows that hold their `count` highest scores.
+
+        The rows may hold some lower scores too, in any order, and NaN.
+        """
+        return None
+
     def score_trials(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
         """(trials,) The framework's entry point for a list of trials."""
         if not self.defines("score_test"):
@@ -206,8 +213,10 @@ class Normalizer(Trainable):
     kind: ClassVar[str] = "normalizer"
     symmetric: ClassVar[bool] = False
     """True if both methods below give the same statistics of the same scores, with no `cohort_statistics`."""
-    precision: ClassVar[type[np.floating[Any]] | None] = np.float64
-    """The type of the cohort scores that it gets. None leaves them in the scorer's, which saves a copy."""
+
+    def highest_used(self) -> int | None:
+        """If only that many of a test's highest cohort scores count. It may then get a list with those, and NaN."""
+        return None
 
     def model_statistics(self, scores: Array) -> Array:
         """(models, k) from (models, z-cohort)."""

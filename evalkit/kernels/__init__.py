@@ -8,12 +8,13 @@ import os
 from evalkit import _kernels
 from evalkit.errors import InputError
 from evalkit.kernels.frontend import CepstralAnalysis, deltas, rasta, standardise, warp
-from evalkit.kernels.mixtures import Codebook, Gaussians, Statistics
+from evalkit.kernels.mixtures import Codebook, Gaussians, Products, Statistics
 
 __all__ = [
     "CepstralAnalysis",
     "Codebook",
     "Gaussians",
+    "Products",
     "Statistics",
     "deltas",
     "instruction_set",

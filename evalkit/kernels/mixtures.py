@@ -14,6 +14,7 @@ from evalkit import _kernels
 from evalkit.kernels.checks import Floats, aligned_zeros, checked
 
 LOG2_E = 1 / math.log(2)  # the kernels work in base 2, where an exponential is cheapest
+TINY = 1e-15  # its square is still a normal float32
 ROW_MULTIPLE = 16  # a packed speaker's rows are whole vectors on every instruction set
 
 
@@ -39,7 +40,7 @@ class _Mixture:
 
     def _pack(self, weights: NDArray[Any]) -> None:
         self._weights = weights
-        self._packed = _kernels.PackedMixture(weights.astype(np.float32), self._centre, self._means.astype(np.float32))
+        self._packed = _packed(weights, self._centre, self._means)
 
     def _frames(self, frames: ArrayLike) -> Floats:
         return checked(frames, "frames", (None, self.dims))
@@ -50,8 +51,8 @@ class _Mixture:
         self._packed.frame_fits(frames, fits, nearest)
         return fits, nearest
 
-    def statistics(self, frames: ArrayLike, *, squares: bool = False, threshold: float = 1e-5) -> Statistics:
-        """Sufficient statistics about the means. Posteriors up to `threshold` count as zero."""
+    def statistics(self, frames: ArrayLike, *, squares: bool = False, threshold: float = 2e-5) -> Statistics:
+        """Statistics about the means. Posteriors under `threshold` times a frame's largest may count as 0."""
         counts, sums = np.empty(self.components, np.float32), np.empty(self._means.shape, np.float32)
         second = np.empty_like(sums) if squares else None
         fit = self._packed.statistics(self._frames(frames), threshold, counts, sums, second)
@@ -145,6 +146,44 @@ class Codebook(_Mixture):
     ) -> NDArray[np.float64]:
         """(rows,) The mean squared distance to the nearest centroid here, minus that in each speaker's codebook."""
         return self._score(frames, speakers, rows, 0)
+
+
+class Products:
+    """weights (rows, dims) and biases (rows,), for finding each vector's highest values of weights @ vector + biases."""
+
+    def __init__(self, weights: ArrayLike, biases: ArrayLike) -> None:
+        weights = checked(weights, "weights", (None, None))
+        self.rows, self.dims = weights.shape
+        terms = np.column_stack([checked(biases, "biases", (self.rows,)), weights])
+        if not (weights.size and np.isfinite(terms).all()):
+            raise ValueError("weights and biases must be finite, with at least one row and one dimension")
+        self._packed = _packed(terms, np.zeros(self.dims, np.float32), weights)
+
+    def highest(self, vectors: ArrayLike, count: int) -> Floats:
+        """(vectors, `count` or more) Each one's `count` highest values among others, in no order. NaN fills the rest."""
+        vectors = checked(vectors, "vectors", (None, self.dims))
+        if count < 1:
+            raise ValueError(f"count must be at least 1, not {count}")
+        for room in (min(count + count // 2 + 16, self.rows), self.rows):  # ties can make the lists long
+            found = np.empty((len(vectors), room), np.float32)
+            if self._packed.best_values(vectors, min(count, self.rows), found):
+                break
+        found[found == -np.inf] = np.nan
+        return found
+
+
+def _packed(weights: NDArray[Any], centre: Floats, means: NDArray[Any]) -> _kernels.PackedMixture:
+    """With the weights in 16 bits too. Each term is first scaled to suit, so that no feature's unit matters."""
+    components, terms = weights.shape
+    padded = aligned_zeros((components, _padded(terms)))
+    padded[:, :terms] = weights
+    slopes = padded[:, 1:terms].astype(np.float64)
+    balance = np.sqrt((slopes**2).mean(axis=0)).astype(np.float32).clip(TINY)
+    slopes /= balance
+    steps = (np.linalg.norm(slopes, axis=1) / _kernels.REACH).astype(np.float32).clip(TINY)
+    rounded = np.zeros((components, terms // 2 * 2), np.int16)
+    rounded[:, : terms - 1] = np.rint(slopes / steps[:, None])
+    return _kernels.PackedMixture(padded, centre, means.astype(np.float32), rounded, steps, balance)
 
 
 def _log2_density_weights(weights: NDArray[Any], means: NDArray[Any], variances: NDArray[Any]) -> NDArray[Any]:

@@ -12,8 +12,6 @@ from evalkit.kernels import searches
 
 
 class CohortNormalizer(Normalizer):
-    precision = None
-
     def resolve(self, data: Dataset) -> Self:
         for role in self.roles:
             if len(data.role(role)) < 2:
@@ -29,13 +27,9 @@ class CohortNormalizer(Normalizer):
     def test_statistics(self, scores: Array, cohort_statistics: Array | None) -> Array:
         return self.moments(scores, "t-cohort")
 
-    def counted(self, size: int) -> int:
-        """How many of a cohort's scores count, from the highest down."""
-        return size
-
     def moments(self, scores: Array, role: str) -> Array:
         """(rows, 2) Each row's mean and standard deviation. NaN marks a score to leave out."""
-        counts, means, deviations = searches.top_moments(scores, self.counted(scores.shape[1]))
+        counts, means, deviations = searches.top_moments(scores, self.highest_used() or scores.shape[1])
         if (counts < 2).any():
             raise InputError(
                 f"without a cohort model's own speaker, fewer than 2 examples are left in the role "
@@ -135,5 +129,5 @@ class AsNorm(SNorm):
         top = choose_rank(self, "top", min(300, max(10, smaller // 3)), smaller, "the size of the smaller cohort")
         return resolved.model_copy(update={"top": top})
 
-    def counted(self, size: int) -> int:
+    def highest_used(self) -> int:
         return int(self.top)

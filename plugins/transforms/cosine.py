@@ -1,7 +1,10 @@
 """Cosine scoring."""
 
+from collections.abc import Callable
+
 import numpy as np
 
+from evalkit import kernels
 from evalkit.components import Array, Arrays, Batch, Rows, Scorer
 
 from .scaling import unit_length
@@ -22,3 +25,7 @@ class Cosine(Scorer):
 
     def score_pairs(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
         return np.vecdot(models["vectors"][model_rows], unit_length(tests.vectors)[test_rows])
+
+    def highest(self, models: Arrays, count: int) -> Callable[[Batch], Array]:
+        products = kernels.Products(models["vectors"], np.zeros(len(models["vectors"])))
+        return lambda tests: products.highest(unit_length(tests.vectors), count)

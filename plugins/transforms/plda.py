@@ -7,12 +7,14 @@ V V' = diag(r), since there every dimension stands alone. A model u and a test v
         = sum of  r u v / (2r + 1)  -  r^2 (u^2 + v^2) / (2 (r + 1) (2r + 1))  +  log(r + 1) - log(2r + 1) / 2.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 from pydantic import PositiveInt
 
+from evalkit import kernels
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, Rows, Scorer
 from evalkit.components.background import Rank, Speakers, choose_rank
 
@@ -81,6 +83,15 @@ class Plda(CovarianceModel, Scorer):
         vectors = self._project(tests)
         products = np.vecdot(models["weights"][model_rows], vectors[test_rows])
         return products + models["biases"][model_rows] - self._penalties(vectors)[test_rows]
+
+    def highest(self, models: Arrays, count: int) -> Callable[[Batch], Array]:
+        products = kernels.Products(models["weights"], models["biases"])
+
+        def of_tests(tests: Batch) -> Array:
+            vectors = self._project(tests)
+            return products.highest(vectors, count) - self._penalties(vectors)[:, None]
+
+        return of_tests
 
     def _project(self, batch: Batch) -> Array:
         return (self.coordinates(batch.vectors) - self.state["mean"]) @ self._scoring_axes[1]

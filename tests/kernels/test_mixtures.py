@@ -172,3 +172,54 @@ def test_wrong_arguments_are_python_errors():
         gaussians.llr(frames, offsets)
     with pytest.raises(ValueError, match="variances must be finite and positive"):
         kernels.Gaussians(ubm[0], ubm[1], 0 * ubm[2])
+
+
+def sparse_problem(dims, scales=1):
+    """Components far enough apart that a frame has few, as in speech."""
+    rng = np.random.default_rng(dims)
+    means, variances = 6 / np.sqrt(dims) * rng.normal(size=(301, dims)), np.exp(0.5 * rng.normal(size=(301, dims)))
+    frames = means[rng.integers(301, size=333)] + rng.normal(size=(333, dims))
+    frames[7] *= 30
+    return (rng.dirichlet(np.ones(301)), means * scales, variances * scales**2), (frames * scales).astype(np.float32)
+
+
+@pytest.mark.parametrize("dims", [13, 36, 61])
+@pytest.mark.parametrize("unlike_units", [False, True])
+def test_statistics_and_top_scores_from_a_shortlist(dims, unlike_units):
+    scales = np.geomspace(1e-3, 1e3, dims) if unlike_units else np.ones(dims)
+    ubm, frames = sparse_problem(dims, scales)
+    gaussians, densities = kernels.Gaussians(*ubm), oracles.log_densities(frames, *ubm)
+    posteriors = softmax(densities, axis=1)
+    assert (posteriors > 1e-5).mean() < 0.1
+    counts, sums, squares = oracles.moments(frames, posteriors, ubm[1])
+    found = gaussians.statistics(frames, squares=True)
+    assert_allclose(found.counts, counts, atol=5e-4)
+    assert_allclose(found.sums / scales, sums / scales, rtol=1e-4, atol=3e-3)
+    assert_allclose(found.squares / scales**2, squares / scales**2, rtol=2e-4, atol=2e-2)
+    assert_allclose(found.fit, logsumexp(densities, axis=1).sum(), rtol=2e-6)
+    offsets = 0.2 * scales * np.random.default_rng(0).normal(size=ubm[1].shape)
+    expected = oracles.llr(frames, ubm, (ubm[0], ubm[1] + offsets, ubm[2]), 5)
+    assert_allclose(gaussians.llr(frames, gaussians.pack_speakers(offsets[None]), top=5), [expected], atol=3e-5)
+
+
+def highest_of(found, count):
+    return np.sort(np.where(np.isnan(found), -np.inf, found))[:, -count:]
+
+
+@pytest.mark.parametrize(("rows", "dims", "count"), [(1, 1, 1), (5, 2, 9), (700, 3, 1), (700, 64, 30), (2000, 193, 100)])
+def test_highest_products(rows, dims, count):
+    rng = np.random.default_rng(rows + dims)
+    weights = (rng.normal(size=(rows, dims)) * np.exp(rng.normal(size=(rows, 1)))).astype(np.float32)
+    biases, vectors = rng.normal(size=rows).astype(np.float32), rng.normal(size=(70, dims)).astype(np.float32)
+    vectors[3] = 0
+    expected = np.sort(vectors.astype(np.float64) @ weights.T + biases)[:, -count:]
+    found = kernels.Products(weights, biases).highest(vectors, count)
+    assert_allclose(highest_of(found, count), expected, rtol=1e-5, atol=1e-5)
+
+
+def test_products_too_alike_for_16_bits_are_still_ranked():
+    rng = np.random.default_rng(0)
+    weights = (rng.normal(size=8) + 3e-5 * rng.normal(size=(600, 8))).astype(np.float32)
+    vectors = rng.normal(size=(9, 8)).astype(np.float32)
+    expected = np.sort(vectors.astype(np.float64) @ weights.T)[:, -4:]
+    assert_allclose(highest_of(kernels.Products(weights, np.zeros(600)).highest(vectors, 4), 4), expected, atol=2e-6)

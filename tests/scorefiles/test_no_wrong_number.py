@@ -143,7 +143,7 @@ def test_too_many_lines_are_refused_before_most_are_held(cli, monkeypatch):
 
     held = []
     numbered = text._lines
-    monkeypatch.setattr(text, "_passages_x", lambda *arguments: held.append(numbered(*arguments)) or held[-1])
+    monkeypatch.setattr(text, "_lines", lambda *arguments: held.append(numbered(*arguments)) or held[-1])
     monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 200)
     monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 200)
     monkeypatch.setattr(limits, "LIST_ROWS", 160)
