@@ -5,11 +5,12 @@ import os
 
 import numpy as np
 
+from libc.errno cimport EINTR, errno
 from libc.stdint cimport int64_t
-from libc.string cimport strlen
+from libc.string cimport strcmp, strlen
 from posix.fcntl cimport O_CLOEXEC, O_NONBLOCK, O_RDONLY, open
 from posix.stat cimport S_ISREG, stat, struct_stat
-from posix.unistd cimport close, read
+from posix.unistd cimport close, pread
 
 cdef extern from *:
     """
@@ -49,25 +50,40 @@ def signatures(paths):
     return result
 
 
-def read_files(paths, sizes=None):
-    """The bytes of each file; None where it cannot be read, or has not that size. `sizes` spares looking them up."""
+def read_spans(paths, offsets, sizes):
+    """The bytes of all spans, one after another; and how many of each were read, or -1 if its file did not open."""
     cdef bytes names = _joined(paths)
     cdef const char *name = names
-    cdef const int64_t[::1] size = np.ascontiguousarray(signatures(paths)[:, 0] if sizes is None else sizes, np.int64)
-    if size.shape[0] != len(paths):
-        raise ValueError("each path needs a size")
-    cdef int64_t[::1] starts = np.cumsum(np.append(0, np.maximum(size, 0) + 1))  # a spare byte shows a file that grew
-    cdef int64_t[::1] counts = np.full(size.shape[0], -2, np.int64)
-    cdef unsigned char[::1] data = np.empty(starts[size.shape[0]], np.uint8)
-    cdef Py_ssize_t row
-    cdef int descriptor
+    cdef const char *open_name = NULL
+    cdef const int64_t[::1] offset = np.ascontiguousarray(offsets, np.int64)
+    cdef const int64_t[::1] size = np.ascontiguousarray(sizes, np.int64)
+    if not len(paths) == offset.shape[0] == size.shape[0] or np.min(size, initial=0) < 0:
+        raise ValueError("each path needs an offset and a size")
+    result, counts = np.empty(np.sum(size), np.uint8), np.zeros(len(paths), np.int64)
+    cdef unsigned char[::1] data = result
+    cdef int64_t[::1] count = counts
+    cdef Py_ssize_t row, start = 0
+    cdef int descriptor = -1
     with nogil:
         for row in range(size.shape[0]):
-            descriptor = open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC) if size[row] >= 0 else -1
-            if descriptor >= 0:
-                counts[row] = read(descriptor, &data[starts[row]], size[row] + 1)
-                close(descriptor)
+            if open_name == NULL or strcmp(name, open_name):
+                if descriptor >= 0:
+                    close(descriptor)
+                descriptor, open_name = open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC), name
+            count[row] = _fill(descriptor, &data[start], offset[row], size[row]) if descriptor >= 0 else -1
+            start += size[row]
             name += strlen(name) + 1
-    return [
-        (&data[starts[row]])[: size[row]] if counts[row] == size[row] else None for row in range(size.shape[0])
-    ]
+        if descriptor >= 0:
+            close(descriptor)
+    return result, counts
+
+
+cdef int64_t _fill(int descriptor, unsigned char *into, int64_t offset, int64_t size) noexcept nogil:
+    cdef int64_t done = 0, got
+    while done < size:
+        got = pread(descriptor, into + done, min(size - done, 1 << 30), offset + done)
+        if got > 0:
+            done += got
+        elif got == 0 or errno != EINTR:
+            break
+    return done

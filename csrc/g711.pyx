@@ -5,8 +5,9 @@ A code is a sign, a 3-bit segment and a 4-bit step, with all (mu-law) or even (A
 are a float's exponent and mantissa: moved into place, they give 2^segment (1 + (step + 1/2) / 16).
 """
 
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport int16_t, uint8_t, uint32_t
 
+from gil cimport release_for, take_back
 from wide cimport wide
 
 
@@ -43,12 +44,28 @@ cdef wide a_law(const uint8_t *codes, Py_ssize_t count, float *out) noexcept nog
         out[i] = signed_as(min(size, linear), codes[i] ^ 0x80)
 
 
+cdef wide linear(const int16_t *values, Py_ssize_t count, float *out) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[i] = values[i] * <float>(1.0 / 32768)
+
+
 def expand(const uint8_t[::1] codes, bint is_a_law, float[::1] out):
     """Writes out, in [-1, 1]."""
     if out.shape[0] != codes.shape[0]:
         raise ValueError("the output needs a value for each code")
-    with nogil:
-        if is_a_law:
-            a_law(&codes[0], codes.shape[0], &out[0])
-        else:
-            mu_law(&codes[0], codes.shape[0], &out[0])
+    released = release_for(codes.shape[0])
+    if is_a_law:
+        a_law(&codes[0], codes.shape[0], &out[0])
+    else:
+        mu_law(&codes[0], codes.shape[0], &out[0])
+    take_back(released)
+
+
+def scale(const int16_t[::1] values, float[::1] out):
+    """The same for linear samples."""
+    if out.shape[0] != values.shape[0]:
+        raise ValueError("the output needs a value for each sample")
+    released = release_for(values.shape[0])
+    linear(&values[0], values.shape[0], &out[0])
+    take_back(released)

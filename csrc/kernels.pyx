@@ -1,9 +1,14 @@
 # cython: language_level=3, boundscheck=False, wraparound=False
-"""Bindings that release the GIL and trust their arguments. evalkit.kernels checks them first."""
+"""Bindings that release the GIL for any long work, and trust their arguments. evalkit.kernels checks them first."""
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int16_t, int32_t, uint8_t
+from libc.stdint cimport int16_t, int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy
+
+import numpy as np
+
+from gil cimport release_for, take_back
 
 
 cdef extern from "kernels/kernels.h" nogil:
@@ -85,6 +90,18 @@ cdef int checked(int status) except -1 nogil:
     return 0
 
 
+cdef Py_ssize_t[::1] addresses(arrays):
+    """Of C-ordered arrays, which the caller keeps alive."""
+    cdef Py_ssize_t[::1] found = np.empty(len(arrays), np.intp)
+    cdef Py_buffer buffer
+    cdef Py_ssize_t place
+    for place, array in enumerate(arrays):
+        PyObject_GetBuffer(array, &buffer, PyBUF_SIMPLE)
+        found[place] = <Py_ssize_t>buffer.buf
+        PyBuffer_Release(&buffer)
+    return found
+
+
 cdef class PackedMixture:
     cdef Mixture mixture
     cdef object arrays  # keeps the memory behind the pointers alive
@@ -129,26 +146,37 @@ cdef class PackedMixture:
 
     def score(
         self,
-        const float[:, ::1] frames,
+        tests,
+        const ptrdiff_t[::1] lengths,
         const float[:, :, ::1] changes,
         int terms,
         const ptrdiff_t[::1] rows,
+        const ptrdiff_t[::1] counts,
         int top,
         double[::1] totals,
     ):
-        """Adds to totals. For Gaussians, top = 0 uses every component."""
-        cdef Speakers speakers = Speakers(terms, changes.shape[2], &changes[0, 0, 0], &rows[0], rows.shape[0])
+        """Adds to totals. Each test meets the next `counts` of the rows. For Gaussians, top = 0 uses every component."""
+        cdef Speakers speakers = Speakers(terms, changes.shape[2], &changes[0, 0, 0], &rows[0], 0)
+        cdef Py_ssize_t[::1] places = addresses(tests)
+        cdef Py_ssize_t test
+        cdef const float *frames
+        cdef double *sums = &totals[0]
         with nogil:
-            if self.mixture.terms == 1 + self.mixture.dims:
-                checked(active.score_nearest(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], &totals[0]))
-            elif top:
-                checked(active.score_top(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], top, &totals[0]))
-            else:
-                checked(active.score_all(&self.mixture, &speakers, &frames[0, 0], frames.shape[0], &totals[0]))
+            for test in range(places.shape[0]):
+                frames, speakers.count = <const float *>places[test], counts[test]
+                if self.mixture.terms == 1 + self.mixture.dims:
+                    checked(active.score_nearest(&self.mixture, &speakers, frames, lengths[test], sums))
+                elif top:
+                    checked(active.score_top(&self.mixture, &speakers, frames, lengths[test], top, sums))
+                else:
+                    checked(active.score_all(&self.mixture, &speakers, frames, lengths[test], sums))
+                speakers.rows += counts[test]
+                sums += counts[test]
 
 
 def cepstra(
-    const float[::1] samples,
+    recordings,
+    const ptrdiff_t[::1] counts,
     int hop,
     float preemphasis,
     bint centre,
@@ -163,34 +191,56 @@ def cepstra(
     float[:, ::1] out,
     float[::1] variances,
 ):
-    """Writes out and variances."""
+    """Writes out and variances: that many frames of each recording in turn."""
     cdef Analysis analysis = Analysis(
         window.shape[0], hop, 2 * twiddles.shape[0], dct.shape[1], dct.shape[0],
         preemphasis, centre, power, offset, floor,
         &window[0], &twiddles[0, 0], &filterbank[0, 0], &spans[0, 0], &dct[0, 0],
     )
+    cdef Py_ssize_t[::1] samples = addresses(recordings)
+    cdef Py_ssize_t each, done = 0
     with nogil:
-        checked(active.cepstra(&analysis, &samples[0], out.shape[0], &out[0, 0], &variances[0]))
+        for each in range(samples.shape[0]):
+            checked(active.cepstra(&analysis, <const float *>samples[each], counts[each], &out[done, 0], &variances[done]))
+            done += counts[each]
 
 
 def rasta(const float[:, ::1] frames, float pole, float[:, ::1] out):
-    """Writes out. It is copied here, since NumPy's copy would hand the GIL over once more."""
-    with nogil:
-        memcpy(&out[0, 0], &frames[0, 0], out.shape[0] * out.shape[1] * sizeof(float))
-        checked(active.rasta(&out[0, 0], out.shape[0], out.shape[1], pole))
+    """Writes out. It is copied here, since NumPy's copy would hand the GIL over."""
+    released = release_for(out.shape[0] * out.shape[1])
+    memcpy(&out[0, 0], &frames[0, 0], out.shape[0] * out.shape[1] * sizeof(float))
+    cdef int status = active.rasta(&out[0, 0], out.shape[0], out.shape[1], pole)
+    take_back(released)
+    checked(status)
 
 
 def deltas(const float[:, ::1] frames, int order, const uint8_t[::1] keep, float[:, ::1] out):
     """Writes out."""
-    with nogil:
-        checked(active.deltas(&frames[0, 0], frames.shape[0], frames.shape[1], order, &keep[0], &out[0, 0]))
+    released = release_for(out.shape[0] * out.shape[1])
+    cdef int status = active.deltas(&frames[0, 0], frames.shape[0], frames.shape[1], order, &keep[0], &out[0, 0])
+    take_back(released)
+    checked(status)
 
 
 def standardise(const float[:, ::1] frames, bint scale, float[:, ::1] out):
     """Writes out."""
-    with nogil:
-        memcpy(&out[0, 0], &frames[0, 0], out.shape[0] * out.shape[1] * sizeof(float))
-        checked(active.standardise(&out[0, 0], out.shape[0], out.shape[1], scale))
+    released = release_for(out.shape[0] * out.shape[1])
+    memcpy(&out[0, 0], &frames[0, 0], out.shape[0] * out.shape[1] * sizeof(float))
+    cdef int status = active.standardise(&out[0, 0], out.shape[0], out.shape[1], scale)
+    take_back(released)
+    checked(status)
+
+
+def all_finite(const uint32_t[:, ::1] bits):
+    """Of float32 values. NaN and infinity have every bit of the exponent set."""
+    cdef const uint32_t *values = &bits[0, 0]
+    cdef Py_ssize_t i, count = bits.shape[0] * bits.shape[1]
+    cdef uint32_t carried = 0
+    released = release_for(count)
+    for i in range(count):
+        carried |= (values[i] & 0x7F800000U) + 0x00800000U
+    take_back(released)
+    return not carried >> 31
 
 
 def warp(const float[:, ::1] frames, const float[::1] quantiles, float[:, ::1] out):

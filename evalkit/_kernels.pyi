@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -19,10 +20,21 @@ class PackedMixture:
     def statistics(
         self, frames: _Array, threshold: float, counts: _Array, sums: _Array, squares: _Array | None
     ) -> float: ...
-    def score(self, frames: _Array, changes: _Array, terms: int, rows: _Array, top: int, totals: _Array) -> None: ...
+    def score(
+        self,
+        tests: Sequence[_Array],
+        lengths: _Array,
+        changes: _Array,
+        terms: int,
+        rows: _Array,
+        counts: _Array,
+        top: int,
+        totals: _Array,
+    ) -> None: ...
 
 def cepstra(
-    samples: _Array,
+    recordings: Sequence[_Array],
+    counts: _Array,
     hop: int,
     preemphasis: float,
     centre: bool,
@@ -41,3 +53,4 @@ def rasta(frames: _Array, pole: float, out: _Array) -> None: ...
 def deltas(frames: _Array, order: int, keep: _Array, out: _Array) -> None: ...
 def standardise(frames: _Array, scale: bool, out: _Array) -> None: ...
 def warp(frames: _Array, quantiles: _Array, out: _Array) -> None: ...
+def all_finite(bits: _Array) -> bool: ...

@@ -8,7 +8,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from evalkit._files import read_files, signatures
+from evalkit.kernels.files import read_files, signatures
 
 SMALL_FILE_BYTES = 1 << 16
 HashFiles = Callable[[Sequence[str]], list[str | None]]

@@ -81,16 +81,21 @@ INLINE vec log2_sum_powers(const vec *values, int count) {
     return best + vlog2(total);
 }
 
+INLINE void fetch_row(const float *row, int width) {
+    for (int k = 0; k < width; k += 16) __builtin_prefetch(row + k, 0, 2);
+}
+
 /* One model over a segment. `places` and `posteriors` (log2) have `top` entries for each vector of frames.
- * Rows are read in an order that the processor cannot foresee, so meanwhile the `next` model is fetched. */
+ * Rows are read in an order that the processor cannot foresee, so meanwhile the `used` rows of the `next` model are fetched. */
 INLINE double model_gain(int vectors, const float *change, const float *rows, int width, ptrdiff_t count, int top,
-                         const ivec *places, const vec *posteriors, vec *values, const char *next, size_t next_bytes) {
+                         const ivec *places, const vec *posteriors, vec *values, const float *next,
+                         const int32_t *used, int used_count) {
     vec gain = {0};
-    size_t fetched = 0, share = next_bytes / ((count + LANES - 1) / LANES * top) + 1, due = 0;
+    int fetched = 0, share = (int)(used_count / ((count + LANES - 1) / LANES * top)) + 1, due = 0;
     for (ptrdiff_t t = 0; t < count; t += LANES, places += top, posteriors += top, rows += LANES * width) {
         for (int k = 0; k < top; k++) {
             vec products[LANES];
-            for (due = MIN(due + share, next_bytes); fetched < due; fetched += 64) __builtin_prefetch(next + fetched, 0, 2);
+            for (due = MIN(due + share, used_count); fetched < due; fetched++) fetch_row(next + used[fetched], width);
             UNROLL for (int i = 0; i < LANES; i++) {
                 const float *weights = change + ((const int32_t *)&places[k])[i], *row = rows + i * width;
                 products[i] = load(weights) * load(row);
@@ -112,8 +117,11 @@ static int score_top(const Mixture *mixture, const Speakers *speakers, const flo
     SCRATCH(ivec, places, SEGMENT / LANES * top);
     SCRATCH(vec, posteriors, SEGMENT / LANES * top);
     SCRATCH(vec, model_values, top);
+    SCRATCH(uint8_t, is_used, components);
+    SCRATCH(int32_t, used, components + 1);
     for (ptrdiff_t start = 0; start < count; start += SEGMENT) {
         ptrdiff_t length = MIN(SEGMENT, count - start);
+        memset(is_used, 0, components);
         for (ptrdiff_t t = 0; t < length; t += BLOCK) {
             int found = best_components(&block, frames + (start + t) * mixture->dims, length - t, top, owners);
             for (int i = 0; i < BLOCK; i++)
@@ -123,17 +131,21 @@ static int score_top(const Mixture *mixture, const Speakers *speakers, const flo
                 ivec *place = places + (t / LANES + v) * top;
                 vec *posterior = posteriors + (t / LANES + v) * top;
                 keep_top(block.values, owners, found, v, top, posterior, place);
-                for (int k = 0; k < top; k++) place[k] *= speakers->width;
+                for (int k = 0; k < top; k++) {
+                    for (int i = 0; i < LANES; i++) is_used[place[k][i]] = 1;
+                    place[k] *= speakers->width;
+                }
                 vec total = log2_sum_powers(posterior, top);
                 for (int k = 0; k < top; k++) posterior[k] -= total;
             }
         }
+        int used_count = 0;
+        for (int c = 0; c < components; c++) used[used_count] = c * speakers->width, used_count += is_used[c];
         for (ptrdiff_t m = 0; m < speakers->count; m++) {
             const float *change = speakers->changes + speakers->rows[m] * components * speakers->width;
             const float *next = speakers->changes + speakers->rows[MIN(m + 1, speakers->count - 1)] * components * speakers->width;
-            size_t next_bytes = length * top > components ? sizeof(float) * components * speakers->width : 0;
 #define GAIN(vectors) \
-    model_gain(vectors, change, kept_rows, (vectors) * LANES, length, top, places, posteriors, model_values, (const char *)next, next_bytes)
+    model_gain(vectors, change, kept_rows, (vectors) * LANES, length, top, places, posteriors, model_values, next, used, used_count)
             totals[m] += vectors == 2 ? GAIN(2) : vectors == 3 ? GAIN(3) : vectors == 4 ? GAIN(4)
                        : vectors == 5 ? GAIN(5) : GAIN(vectors);
 #undef GAIN

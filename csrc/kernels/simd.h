@@ -44,6 +44,11 @@ typedef float unaligned_vec __attribute__((vector_size(4 * LANES), aligned(4), m
 INLINE vec splat(float x) { return x - (vec){0}; }
 INLINE vec load(const float *from) { return *(const unaligned_vec *)from; }
 INLINE void store(float *to, vec x) { *(unaligned_vec *)to = x; }
+#if LANES == 16
+INLINE void store_first(float *to, vec x, int n) { _mm512_mask_storeu_ps(to, (__mmask16)((1u << n) - 1), x); }
+#else
+INLINE void store_first(float *to, vec x, int n) { n == LANES ? store(to, x) : (void)memcpy(to, &x, sizeof(float) * n); }
+#endif
 INLINE ivec choose(ivec mask, ivec yes, ivec no) { return (mask & yes) | (~mask & no); }
 INLINE vec first_lanes(vec x, ptrdiff_t n) { return (vec)((ivec)x & ((ivec){LANE_NUMBERS} < (int32_t)MIN(n, LANES))); }
 

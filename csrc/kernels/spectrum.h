@@ -71,6 +71,10 @@ static int cepstra(const Analysis *analysis, const float *samples, ptrdiff_t cou
     SCRATCH(vec, magnitudes, size + 1);
     SCRATCH(vec, bands, filters);
     SCRATCH(int, places, 2 * size); /* where sample n goes in z, counted in vectors */
+    SCRATCH(float, dct, ROUND_UP(analysis->cepstra, LANES) * filters); /* (cepstra / LANES, filters, LANES) */
+    for (int c = 0; c < ROUND_UP(analysis->cepstra, LANES); c++)
+        for (int f = 0; f < filters; f++)
+            dct[(c / LANES * filters + f) * LANES + c % LANES] = c < analysis->cepstra ? analysis->dct[c * filters + f] : 0;
     places[0] = 0, places[1] = 1;
     for (int n = 2; n < 2 * size; n++) places[n] = places[n / 4 * 2] / 2 + (n & 2 ? size : 0) + (n & 1);
 
@@ -108,10 +112,13 @@ static int cepstra(const Analysis *analysis, const float *samples, ptrdiff_t cou
             bands[f] = vlog2(vmax(sum + analysis->offset, splat(analysis->floor)));
         }
         int filled = (int)MIN(LANES, count - t);
-        for (int c = 0; c < analysis->cepstra; c++) {
-            vec sum = {0};
-            for (int f = 0; f < filters; f++) sum += analysis->dct[c * filters + f] * bands[f];
-            for (int i = 0; i < filled; i++) out[(t + i) * analysis->cepstra + c] = sum[i];
+        for (int first = 0; first < analysis->cepstra; first += LANES) { /* a square of cepstra by frames at a time */
+            int kept = MIN(LANES, analysis->cepstra - first);
+            vec square[LANES] = {0};
+            for (int f = 0; f < filters; f++)
+                UNROLL for (int c = 0; c < LANES; c++) square[c] += dct[(size_t)first * filters + f * LANES + c] * bands[f];
+            transpose(square);
+            for (int i = 0; i < filled; i++) store_first(out + (t + i) * analysis->cepstra + first, square[i], kept);
         }
         memcpy(variances + t, &variance, sizeof(float) * filled);
     }

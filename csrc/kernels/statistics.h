@@ -71,7 +71,7 @@ INLINE void add_chosen(int vectors, int components, const uint64_t *chosen, Lane
     }
 }
 
-/* Most posteriors are tiny, so only those above `threshold` times the frame's largest are added. */
+/* Most posteriors are tiny, so only those above the threshold are added. */
 static void add_posteriors(Block *block, float threshold, uint64_t *chosen, float *sums, int sum_width) {
     int components = block->mixture->components, width = block->width;
     const float *rows = block->rows;
@@ -81,8 +81,8 @@ static void add_posteriors(Block *block, float threshold, uint64_t *chosen, floa
     for (int c = 0; c < components; c++) {
         uint64_t bits = 0;
         EACH_VECTOR(v) {
-            bits |= (uint64_t)bits_above(values[c][v], splat(threshold)) << (v * LANES);
             values[c][v] *= scale[v];
+            bits |= (uint64_t)bits_above(values[c][v], splat(threshold)) << (v * LANES);
         }
         chosen[c] = bits;
     }
@@ -115,13 +115,14 @@ INLINE void add_listed(int vectors, const Shortlist *block, size_t length, const
         }
 }
 
-/* As `fit_block` and `add_posteriors`, on the components that may pass the threshold. Returns how many those were. */
+/* As `fit_block` and `add_posteriors`, on the components that may pass twice the threshold times the frame's largest
+ * posterior, which is about a half. Returns how many those were. */
 static size_t add_shortlist(Shortlist *block, const float *frames, ptrdiff_t count, float threshold, float *sums,
                             int sum_width, double *total_fit) {
     Lanes floor, best, total = {{0}}, fit;
     float *most = (float *)best, *scale = (float *)total;
     estimate(block, frames, count, block->mixture->components);
-    EACH_VECTOR(v) best[v] = block->least[0][v], floor[v] = best[v] + log2f(threshold);
+    EACH_VECTOR(v) best[v] = block->least[0][v], floor[v] = best[v] + log2f(2 * threshold);
     size_t length = recheck(block, count, floor);
     float *exact = block->exact;
     const uint32_t *list = block->list;

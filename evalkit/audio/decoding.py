@@ -1,5 +1,6 @@
 """From sources to mono samples: segments, channels and rates."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from itertools import groupby
 import numpy as np
 import xxhash
 
-from evalkit.audio.headers import BadAudio
+from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, read_header
 from evalkit.audio.source import Source, split_location
 from evalkit.audio.streams import Block, Samples, Stream, open_stream, to_samples
 from evalkit.errors import InputError
@@ -65,6 +66,21 @@ def decode(sources: Sequence[Source]) -> Iterator[Audio]:
                 yield Audio(_mono(stream.read_span(*_span(source, stream)), stream.coding, source), stream.sample_rate)
 
 
+def decode_plain(source: Source, data: memoryview) -> Audio | None:
+    """From a whole file's bytes, with no system call. None unless its samples need no decoder and have no fault."""
+    try:
+        header = read_header(io.BytesIO(data), len(data), source.raw)
+        if header is None or header.coding not in PLAIN_CODINGS or source.raw:
+            return None
+        stream = Stream(header.sample_rate, header.channels, header.length or 0, header.coding)
+        _check_channel(source, stream)
+        start, stop = _span(source, stream)
+        values = np.frombuffer(data, PLAIN_CODINGS[header.coding], stream.length * stream.channels, header.offset)
+        return Audio(_mono(values.reshape(-1, stream.channels)[start:stop], stream.coding, source), stream.sample_rate)
+    except BadAudio:  # `decode` says what
+        return None
+
+
 def resample(samples: Samples, rate: int, new_rate: int) -> Samples:
     """Band-limited, and kept within [-1, 1]. At an equal rate, the same array."""
     if rate == new_rate:
@@ -111,8 +127,10 @@ def _check_channel(source: Source, stream: Stream) -> None:
 
 
 def _mono(block: Block, coding: str, source: Source) -> Samples:
+    if block.shape[1] == 1:
+        return to_samples(block[:, 0], coding)
     if isinstance(source.channel, int):
-        return to_samples(block[:, min(source.channel, block.shape[1] - 1)], coding)
+        return to_samples(block[:, source.channel], coding)
     first, *others = (to_samples(channel, coding) for channel in block.T)
     if all(np.array_equal(first, other) for other in others):
         return first

@@ -55,7 +55,9 @@ def to_samples(channel: NDArray[Any], coding: str) -> Samples:
         _g711.expand(np.ascontiguousarray(channel), coding == "alaw", samples)
         return samples
     if coding in PLAIN_CODINGS:
-        return np.multiply(channel, np.float32(1 / 32768), dtype=np.float32)
+        samples = np.empty(len(channel), np.float32)
+        _g711.scale(np.require(channel, np.int16, "CA"), samples)
+        return samples
     samples = np.ascontiguousarray(channel)
     peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))
     if not np.isfinite(peak):

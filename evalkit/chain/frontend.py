@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from evalkit import kernels
 from evalkit.audio import Audio, resample
 from evalkit.chain.calls import calling, checked_arrays
 from evalkit.chain.stages import Chain
@@ -76,16 +77,23 @@ class FrontEnd:
         """`key` stands for the recording's content, and seeds its copies."""
         samples = self._samples(sound, key, {} if signals is None else signals)
         with calling(self.extractor, f"recording '{name}'"):
-            if not self.extractor.applies_vad and self.extractor._upstream.get("vad") is not None:
-                samples = self._speech(samples)
-            return _checked(self.extractor.extract(samples, self.sample_rate))
+            return _checked(self.extractor.extract(self._speech(samples), self.sample_rate))
+
+    def frames_of_each(self, heard: Sequence[tuple[Audio, bytes, Signals]]) -> list[Frames]:
+        """For an extractor that has `extract_each`. Its errors name no recording: `frames` tells which."""
+        recordings = [self._samples(*each) for each in heard]
+        with calling(self.extractor):
+            found = self.extractor.extract_each(list(map(self._speech, recordings)), self.sample_rate)
+            if len(found) != len(recordings):
+                raise PluginError(f"gave {len(found)} matrices for {len(recordings)} recordings")
+            return list(map(_checked, found))
 
     def stored_frames(self, name: str, location: str) -> Frames:
         with calling(self.extractor, f"recording '{name}'"):
             return _checked(self.extractor.load(location))
 
     def join(self, parts: Sequence[Frames]) -> Frames:
-        if not self.extractor.defines("join") and len(parts) == 1:
+        if len(parts) == 1 and not self.extractor.joins_singles():
             return parts[0]
         with calling(self.extractor):
             return np.ascontiguousarray(self.extractor.join(list(map(read_only, parts))), np.float32)
@@ -114,11 +122,13 @@ class FrontEnd:
         if self.copy is not None:
             history += (self.copy.seed,)
             if history not in signals:
-                signals[history] = self.copy(samples, rate, key)
+                signals[history] = self.copy(samples, rate, np.bytes_(key))  # the seed depends on the type too
         return read_only(signals[history])
 
     def _speech(self, samples: Array) -> Array:
-        """The middle hop of each window that holds speech."""
+        """The middle hop of each window that holds speech, unless the extractor sees to that."""
+        if self.extractor.applies_vad or self.extractor._upstream.get("vad") is None:
+            return samples
         hop = round(VAD_HOP_SECONDS * self.sample_rate)
         speech = self.extractor.find_speech(Windows(samples, self.sample_rate, VAD_WINDOW_HOPS * hop, hop))
         middles = samples[VAD_WINDOW_HOPS // 2 * hop :][: len(speech) * hop]
@@ -129,6 +139,6 @@ def _checked(found: object) -> Frames:
     frames = np.ascontiguousarray(found, np.float32)
     if frames.ndim != 2 or (len(frames) and not frames.shape[1]):
         raise PluginError(f"gave shape {frames.shape}, not (frames, dimensions)")
-    if not np.isfinite(frames).all():
+    if not kernels.all_finite(frames):
         raise PluginError("gave NaN or infinity")
     return frames

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -120,16 +120,14 @@ class Cohorts:
     def of_models(self, store: Store, title: str, models: Batches) -> Array | None:
         if not (self.tests and models):
             return None
-        cohort = Handle(digest("tests", [batch.key for batch in self.tests]), _copies, self.tests)
+        cohort = self._z_cohort
         compute = partial(_model_statistics, self.scorer, cohort)
         return self._reduce(store, f"{title}: cohort scores of models", compute, cohort.key, models)
 
     def of_tests(self, store: Store, title: str, tests: Batches) -> Array | None:
         if not self.models:
             return None
-        members = _all_rows(self.models)
-        key = digest(self.scorer.key, self.normalizer.key, members.key)
-        cohort = Handle(key, _against_cohort, self.scorer, self.normalizer, members, sum(map(len, self.models)))
+        cohort = self._t_cohort
         compute = partial(_test_statistics, cohort, self.statistics)
         return self._reduce(store, f"{title}: cohort scores of tests", compute, cohort.key, tests)
 
@@ -137,6 +135,16 @@ class Cohorts:
         given = [None if values is None else read_only(values) for values in (of_models, of_tests)]
         with calling(normalizer := self.normalizer.get()):
             return per_trial(normalizer.apply(read_only(scores), *given), len(scores), "scores")
+
+    @cached_property
+    def _z_cohort(self) -> Handle[list[Batch]]:
+        return Handle(digest("tests", [batch.key for batch in self.tests]), _copies, self.tests)
+
+    @cached_property
+    def _t_cohort(self) -> Handle[AgainstCohort]:
+        members = _all_rows(self.models)
+        key = digest(self.scorer.key, self.normalizer.key, members.key)
+        return Handle(key, _against_cohort, self.scorer, self.normalizer, members, sum(map(len, self.models)))
 
     def _reduce(self, store: Store, label: str, compute: partial[Arrays], cohort_key: str, batches: Batches) -> Array:
         step = Step("cohort statistics", self.normalizer, compute, (self.scorer.key, cohort_key))
@@ -161,10 +169,10 @@ def _against_cohort(
     scorer: Handle[Scorer], normalizer: Handle[Normalizer], members: Handle[Arrays], size: int
 ) -> AgainstCohort:
     trained, cohort, count = scorer.get(), members.get(), normalizer.get().highest_used()
-    with calling(trained):
-        highest = trained.highest(cohort, count) if count and count <= FEW_OF_A_COHORT * size else None
-    if highest is None:
+    if not (count and count <= FEW_OF_A_COHORT * size and trained.keeps("highest", "score_block", "score_trials")):
         return lambda tests: _score_all(trained, cohort, tests).T
+    with calling(trained):
+        highest = trained.highest(cohort, count)
 
     def only_highest(tests: Batch) -> Array:
         with calling(trained, recordings_of(tests)):
@@ -176,6 +184,8 @@ def _against_cohort(
     return only_highest
 
 
-def _test_statistics(cohort: Handle[AgainstCohort], of_cohort: Array | None, normalizer: Normalizer, tests: Batch) -> Arrays:
+def _test_statistics(
+    cohort: Handle[AgainstCohort], of_cohort: Array | None, normalizer: Normalizer, tests: Batch
+) -> Arrays:
     scores = read_only(cohort.get()(tests))
     return {"statistics": normalizer.test_statistics(scores, None if of_cohort is None else read_only(of_cohort))}

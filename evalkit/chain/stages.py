@@ -82,8 +82,12 @@ class Chain:
     @property
     def symmetric(self) -> bool:
         """Whether the stages after the front end treat an enrolment and a test alike."""
-        normalises_alike = self.normalizer is None or self.normalizer.symmetric
-        return self.backend.symmetric and self.scorer.symmetric and normalises_alike
+        scorer, normalizer = self.scorer, self.normalizer
+        scores_alike = scorer.symmetric and scorer.keeps("symmetric", "enroll", "score_block", "score_test")
+        normalises_alike = normalizer is None or (
+            normalizer.symmetric and normalizer.keeps("symmetric", "model_statistics", "test_statistics")
+        )
+        return self.backend.symmetric and scores_alike and normalises_alike
 
     def copies(self, role: str) -> int:
         """How many augmented copies of each recording the role gets."""

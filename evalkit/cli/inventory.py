@@ -2,7 +2,6 @@
 
 import inspect
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -99,32 +98,25 @@ def cache(
     keep: Annotated[str | None, typer.Option(metavar="SIZE", help="Prune only down to this, such as 20GB.")] = None,
     cache: CacheFolder = None,
 ) -> None:
-    """Show the size of the cache, or prune it, least recently used entries first."""
+    """Show the size and the limit of the cache, or prune it, least recently used entries first."""
     from collections import Counter
 
     from rich.filesize import decimal
 
     from evalkit.cli.printing import print_table
-    from evalkit.engine.cache import Cache
+    from evalkit.engine.cache import LIMIT_VARIABLE, Cache, parse_size
 
     store = Cache(cache)
     if prune or keep:
-        print(f"Freed {decimal(store.prune(_bytes(keep or '0')))}.")
+        print(f"Freed {decimal(store.prune(parse_size(keep or '0', '--keep ')))}.")
     files, sizes = Counter[str](), Counter[str]()
-    for path, status in store.files():
-        for kind in (path.parts[-3], "total"):
+    for file in store.files():
+        for kind in (file.kind, "total"):
             files[kind] += 1
-            sizes[kind] += status.st_size
+            sizes[kind] += file.size
     print(f"{store.folder}{'' if files else ' is empty.'}")
     if files:
         kinds = sorted(files, key=lambda kind: (kind == "total", -sizes[kind]))
         print_table(("Step", "Files", "Size"), [(kind, f"{files[kind]:,}", decimal(sizes[kind])) for kind in kinds])
-
-
-def _bytes(size: str) -> float:
-    from pydantic import ByteSize, TypeAdapter
-
-    with suppress(ValueError):
-        if size == "0" or not size[-1].isdigit():
-            return TypeAdapter(ByteSize).validate_python(size)
-    raise InputError(f"--keep {size}: give a size with its unit, such as 500MB or 20GB.")
+    if (limit := store.limit(sizes["total"])) < float("inf"):
+        print(f"Each run prunes it to {decimal(int(limit))}, but spares what it used. {LIMIT_VARIABLE} changes that.")

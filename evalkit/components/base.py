@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -50,8 +51,12 @@ class Component(Options):
     @classmethod
     def defines(cls, method: str) -> bool:
         """Whether the method is the plugin's own, and not the default of its interface."""
-        owner = next(base for base in cls.__mro__ if method in vars(base))
-        return not owner.__module__.startswith("evalkit.components.")
+        return not _owner(cls, method).__module__.startswith("evalkit.components.")
+
+    @classmethod
+    def keeps(cls, shortcut: str, *methods: str) -> bool:
+        """Whether it defines a shortcut for those methods, and no subclass has changed them since."""
+        return cls.defines(shortcut) and all(issubclass(_owner(cls, shortcut), _owner(cls, each)) for each in methods)
 
     def files(self) -> Sequence[Path | str]:
         """Files and folders whose content decides the results, and so the cache key. By default, its options' paths."""
@@ -69,6 +74,11 @@ class Component(Options):
     def is_reusable(self) -> bool:
         """False if nothing can tell whether it is what it was in an earlier run."""
         return True
+
+
+@lru_cache(maxsize=4096)
+def _owner(kind: type, attribute: str) -> type:
+    return next(base for base in kind.__mro__ if attribute in vars(base))
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ An example is one recording, or several of one speaker joined: an enrolment, an 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
@@ -15,6 +16,7 @@ Array: TypeAlias = NDArray[Any]
 Arrays: TypeAlias = dict[str, Array]
 Frames: TypeAlias = NDArray[np.float32]  # (frames, dimensions)
 
+GROUP_FRAMES = 8_192  # they stay in the processor's cache between being read and being used
 UNKNOWN_SPEAKER = 0
 """The speaker code of every enrolment and test, so that evaluation labels cannot reach a score."""
 
@@ -22,7 +24,7 @@ UNKNOWN_SPEAKER = 0
 def read_only(array: Array) -> Array:
     """A view for a component: other steps and threads see the same memory."""
     view = np.asarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -75,6 +77,7 @@ class Batch:
     sources: Sequence[Any] = ()
     """For each example, a sequence with an item per recording, which `read_frames` takes."""
     read_frames: Callable[[Any], Frames] | None = None
+    """It may have a method `many`, from several examples' sources to a list."""
     read_statistics: Callable[[], Arrays] | None = None
     read_arrays: Callable[[], Arrays] | None = None
     key: str = ""
@@ -121,7 +124,17 @@ class Batch:
         return read_only(self.read_frames(self.sources[example]))
 
     def each_frames(self) -> Iterator[Frames]:
-        return map(self.frames, range(len(self)))
+        return chain.from_iterable(self.frame_groups())
+
+    def frame_groups(self) -> Iterator[list[Frames]]:
+        """Each example's frames, in lists that are read together."""
+        read_many = getattr(self.read_frames, "many", None)
+        groups = np.cumsum(self.lengths) // GROUP_FRAMES
+        for start, end in pairwise([*np.unique(groups, return_index=True)[1].tolist(), len(self)]):
+            if read_many is None:
+                yield list(map(self.frames, range(start, end)))
+            else:
+                yield list(map(read_only, read_many(self.sources[start:end])))
 
     def parts(self, example: int) -> list[Frames]:
         """One example's feature frames, a matrix per recording."""

@@ -110,6 +110,10 @@ class FeatureExtractor(Component):
         """Mono samples in [-1, 1] to the frames that hold speech. No frames means no usable speech."""
         raise NotImplementedError
 
+    def extract_each(self, recordings: Sequence[NDArray[np.float32]], sample_rate: int) -> Sequence[Frames]:
+        """What `extract` gives for each, to the byte. Optional: it serves corpora of very short recordings."""
+        raise NotImplementedError
+
     def load(self, location: str) -> Frames:
         """The frames stored at a recording's `path`, which may end in Kaldi's `:offset[rows]`."""
         raise NotImplementedError
@@ -117,6 +121,10 @@ class FeatureExtractor(Component):
     def join(self, parts: Sequence[Frames]) -> Frames:
         """One example's frames from those of its recordings, in order and of the same total length."""
         return join_frames(parts)
+
+    def joins_singles(self) -> bool:
+        """Whether `join` must see an example of one recording too."""
+        return self.defines("join")
 
     def default_vad(self) -> Vad | None:
         """For a system that names none."""

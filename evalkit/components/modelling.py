@@ -160,18 +160,19 @@ class Scorer(Trainable):
         """(trials,) What `score_block` gives at those places. Optional: it serves lists that fill little of a block."""
         raise NotImplementedError
 
-    def highest(self, models: Arrays, count: int) -> Callable[[Batch], Array] | None:
+    def highest(self, models: Arrays, count: int) -> Callable[[Batch], Array]:
         """Optional, for large cohorts: a function from tests to rows that hold their `count` highest scores.
 
         The rows may hold some lower scores too, in any order, and NaN.
         """
-        return None
+        raise NotImplementedError
 
     def score_trials(self, models: Arrays, tests: Batch, model_rows: Rows, test_rows: Rows) -> Array:
         """(trials,) The framework's entry point for a list of trials."""
         if not self.defines("score_test"):
             used, block_rows = np.unique(model_rows, return_inverse=True)
-            if self.defines("score_pairs") and len(model_rows) < SPARSE_SHARE * len(used) * len(tests):
+            sparse = len(model_rows) < SPARSE_SHARE * len(used) * len(tests)
+            if sparse and self.keeps("score_pairs", "score_block"):
                 return self.score_pairs(models, tests, model_rows, test_rows)
             chosen = {name: array if len(array) == len(used) else array[used] for name, array in models.items()}
             return self._checked_block(ReadOnlyArrays(chosen), tests)[block_rows, test_rows]

@@ -103,5 +103,7 @@ def _notice(package: str, path: str) -> None:
 
 def _append(journal: Path, lines: str) -> None:
     """A journal that is gone stays so: a new one would lack the earlier lines."""
+    if not lines:  # the cache may be read-only
+        return
     with suppress(FileNotFoundError), os.fdopen(os.open(journal, os.O_WRONLY | os.O_APPEND), "w") as file:
         file.write(lines)

@@ -2,30 +2,54 @@
 
 import errno
 import io
+import math
 import os
 import re
 import shutil
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import platformdirs
 import safetensors.numpy
 import xxhash
 from filelock import FileLock, Timeout
+from pydantic import ByteSize, TypeAdapter
 
 from evalkit.chain.store import Entry
 from evalkit.components import Arrays
 from evalkit.errors import InputError, LostEntry
+from evalkit.kernels.files import signatures
 
 SUFFIX = ".evalkit"
 OWN_FILE = re.compile(r"[0-9a-f]{16,32}(\.partial)?\.evalkit")  # pruning touches no other
 CHECKSUM_BYTES = 16
+LIMIT_VARIABLE = "EVALKIT_CACHE_LIMIT"
+SHARE_OF_DISK = 0.2  # of the room that the cache has: its own size, and the free space
+LARGEST_DEFAULT_LIMIT = 50e9
+_READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+class CachedFile(NamedTuple):
+    path: str
+    size: int
+    used_ns: int
+
+    @property
+    def kind(self) -> str:
+        return Path(self.path).parts[-3]
+
+
+def parse_size(text: str, where: str) -> int:
+    with suppress(ValueError):
+        if text == "0" or not text[-1:].isdigit():
+            return TypeAdapter(ByteSize).validate_python(text)
+    raise InputError(f"{where}{text}: give a size with its unit, such as 500MB or 20GB.")
 
 
 def discard(path: Path) -> LostEntry:
@@ -58,7 +82,7 @@ def scratch_file(folder: Path) -> Iterator[BinaryIO]:
     path = folder / f"{uuid.uuid4().hex}.partial{SUFFIX}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with path.open("wb", buffering=256_000) as file:
+        with path.open("wb", buffering=128_000) as file:
             yield file
     except OSError as error:
         error.filename = error.filename or str(folder)
@@ -106,6 +130,14 @@ class Cache:
         self.folder = Path(os.path.expanduser(folder or default)).resolve()  # noqa: PTH111 (keeps an unknown ~name)
         self.distrust = False
         """Set once an entry was damaged: others may be too, so each is verified when looked up."""
+        self.wants_frames = False
+        """Set once a step missed frames: then none that were let go count as found."""
+        self.read_only = False
+        self._lock: Path | None = None
+        stated = os.environ.get(LIMIT_VARIABLE, "").strip()
+        self._stated_limit = (
+            math.inf if stated.lower() == "none" else parse_size(stated, f"{LIMIT_VARIABLE}=") if stated else None
+        )
 
     def path(self, kind: str, key: str) -> Path:
         return self.folder / kind.replace(" ", "-") / key[:1] / f"{key}{SUFFIX}"
@@ -122,25 +154,48 @@ class Cache:
     def require_room(self, needed: float, purpose: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         if needed > (free := shutil.disk_usage(self.folder).free):
+            free += self.prune(max(0, self.size() - (needed - free)))
+        if needed > free:
             raise OSError(
                 errno.ENOSPC,
                 f"{purpose} will take about {needed / 1e9:,.1f} GB more, but the disk of the cache has "
-                f"{free / 1e9:,.1f} GB free. Use --cache to choose another, or `evalkit cache --prune`",
+                f"{free / 1e9:,.1f} GB free. Use --cache to choose another, or make room",
             )
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """While a run holds this, pruning spares what has been touched since it began."""
-        path = self.folder / "runs" / f"{int(time.time())}-{uuid.uuid4().hex}.evalkit-lock"
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        except (FileExistsError, NotADirectoryError):
-            raise InputError(f"{self.folder} is not a folder, so it cannot be the cache.") from None
-        try:
-            with FileLock(path):
+        """While a run holds this, pruning spares what has been touched since it began. It then prunes to the limit."""
+        self._lock = self.folder / "runs" / f"{int(time.time())}-{uuid.uuid4().hex}.evalkit-lock"
+        with ExitStack() as held:
+            try:
+                self._lock.parent.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self._lock))
+            except (FileExistsError, NotADirectoryError):
+                raise InputError(f"{self.folder} is not a folder, so it cannot be the cache.") from None
+            except OSError as error:
+                if error.errno not in _READ_ONLY or not self.folder.is_dir():
+                    raise
+                self.read_only = True
+            if not self.read_only:
+                held.callback(self._lock.unlink, missing_ok=True)
+                held.callback(self.prune, None)
+            try:
                 yield
-        finally:
-            path.unlink(missing_ok=True)
+            except OSError as error:
+                if (
+                    self.read_only
+                    and error.errno in _READ_ONLY
+                    and Path(error.filename or "").is_relative_to(self.folder)
+                ):
+                    raise InputError(
+                        f"the cache {self.folder} is read-only, and lacks some steps of this run. Choose another with --cache."
+                    ) from None
+                raise
+
+    @property
+    def is_shared_now(self) -> bool:
+        """Whether another run is using it."""
+        return any(lock != self._lock for lock in self._live_runs())
 
     @contextmanager
     def alone(self, key: str) -> Iterator[None]:
@@ -151,32 +206,49 @@ class Cache:
             yield
         path.unlink(missing_ok=True)
 
-    def files(self) -> list[tuple[Path, os.stat_result]]:
+    def files(self) -> list[CachedFile]:
         """Least recently used first."""
-        found = []
-        for path in self.folder.glob(f"*/*/*{SUFFIX}"):
-            with suppress(FileNotFoundError):
-                found += [(path, path.stat())] if OWN_FILE.fullmatch(path.name) else []
-        return sorted(found, key=lambda file: file[1].st_mtime_ns)
+        paths = []
+        for folder in self.folder.glob("*/*/"):
+            with suppress(OSError):
+                paths += [f"{folder}/{name}" for name in os.listdir(folder) if OWN_FILE.fullmatch(name)]  # noqa: PTH208
+        sizes, used = signatures(paths)[:, :2].T.tolist()
+        files = [file for file in map(CachedFile, paths, sizes, used) if file.size >= 0]
+        return sorted(files, key=lambda file: file.used_ns)
 
-    def prune(self, keep_bytes: float = 0) -> int:
-        """Remove the least recently used entries down to a size. Returns the bytes freed."""
-        spare_from = self._oldest_run()
-        files = self.files()
-        excess, freed = sum(status.st_size for _, status in files) - keep_bytes, 0
-        for path, status in files:
-            with suppress(FileNotFoundError):
-                if (freed < excess or ".partial" in path.name) and path.stat().st_mtime < spare_from:
-                    path.unlink()
-                    freed += status.st_size
+    def size(self) -> int:
+        return sum(file.size for file in self.files())
+
+    def limit(self, size: int) -> float:
+        """In bytes, for a cache of that size."""
+        if self._stated_limit is not None:
+            return self._stated_limit
+        nearest = next(folder for folder in (self.folder, *self.folder.parents) if folder.exists())
+        return min(LARGEST_DEFAULT_LIMIT, SHARE_OF_DISK * (size + shutil.disk_usage(nearest).free))
+
+    def prune(self, keep_bytes: float | None = 0) -> int:
+        """Remove the least recently used entries down to a size, or to the limit. Returns the bytes freed."""
+        starts = [
+            int(lock.name.partition("-")[0]) - 1 for lock in self._live_runs()
+        ]  # file times lag the clock a little
+        spare_from, files = min([time.time(), *starts]), self.files()
+        size, freed = sum(file.size for file in files), 0
+        excess = size - (self.limit(size) if keep_bytes is None else keep_bytes)
+        for file in files:
+            if freed < excess or file.path.endswith(f".partial{SUFFIX}"):
+                with suppress(FileNotFoundError, PermissionError):  # in a shared cache, it may be another user's
+                    if Path(file.path).stat().st_mtime < spare_from:
+                        Path(file.path).unlink()
+                        freed += file.size
         return freed
 
-    def _oldest_run(self) -> float:
-        starts = [time.time()]
+    def _live_runs(self) -> list[Path]:
+        """Their locks."""
+        live = []
         for path in self.folder.glob("runs/*-*.evalkit-lock"):
             try:
                 with FileLock(path, timeout=0):
                     path.unlink(missing_ok=True)  # its run was killed
-            except Timeout:
-                starts.append(int(path.name.partition("-")[0]) - 1)  # file times lag the clock a little
-        return min(starts)
+            except (Timeout, PermissionError):
+                live.append(path)
+        return live

@@ -65,6 +65,6 @@ class Contents:
             if content and settled[row]:
                 pairs += marks[row] + bytes.fromhex(content)
         self._digests.update(zip(files, hashes, strict=True))
-        if pairs:
+        if pairs and not self._cache.read_only:
             table = np.frombuffer(pairs, np.uint8)
             self._cache.entry("contents", digest(table)).write({"pairs": table})

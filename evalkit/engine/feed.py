@@ -1,6 +1,6 @@
 """A protocol's recordings as one chain sees them: training data by role, enrolments and tests, in keyed batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from evalkit.chain.stages import BACKGROUND, ENROLL, TEST, Chain
 from evalkit.components import Array, Batch, Frames, Need, Trainable
 from evalkit.engine.examples import FEWER_PIECES, PART, PIECES, Examples, first_frames, make_examples
 from evalkit.engine.executor import stop_if_cancelled
-from evalkit.engine.features import Features
+from evalkit.engine.extracting import Features
 from evalkit.engine.packs import read_frames
 from evalkit.engine.streaming import Recordings
 from evalkit.errors import InputError, first_few
@@ -52,15 +52,24 @@ class FrameReader:
     """For a front end whose frames are not stored."""
 
     def __call__(self, parts: Array) -> Frames:
+        return self.many([parts])[0]
+
+    def many(self, examples: Sequence[Array]) -> list[Frames]:
         stop_if_cancelled()
-        pieces = []
-        for place, (index, row, copy, first, count, *_) in enumerate(parts.tolist()):
-            if self.recordings is None:
-                frames = read_frames(self.copies[copy].folder, index)
-            else:
-                frames = self.recordings.frames(self.copies[copy].front_end, row, parts["index"][place])
-            pieces.append(frames[first : first + count])
-        return self.copies[0].front_end.join(pieces)
+        listed = [parts.tolist() for parts in examples]
+        if self.recordings is None:
+            folders = [str(features.folder) for features in self.copies]
+            whole: Iterator[Frames] = iter(
+                read_frames([(folders[copy], index) for parts in listed for index, _, copy, *_ in parts])
+            )
+        else:
+            whole = (self._made_again(part) for parts in examples for part in parts)
+        join = self.copies[0].front_end.join
+        return [join([next(whole)[first : first + count] for _, _, _, first, count, *_ in parts]) for parts in listed]
+
+    def _made_again(self, part: np.void) -> Frames:
+        assert self.recordings is not None
+        return self.recordings.frames(self.copies[part["copy"]].front_end, int(part["row"]), part["index"])
 
     def identify(self, parts: Array) -> list[tuple[object, ...]]:
         """Equal only for the same frames."""

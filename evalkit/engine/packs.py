@@ -1,9 +1,10 @@
 """Many small results to a file: each one's float32 matrix, then an index, then a trailer.
 
-They are read one at a time, so memory does not grow with the corpus, and any of them can be found again by its key.
+They are read a few at a time, so memory does not grow with the corpus, and any of them can be found again by its key.
 """
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -12,8 +13,9 @@ import numpy as np
 import xxhash
 
 from evalkit.components import Array, Frames
-from evalkit.engine.cache import SUFFIX, discard, open_entry, publish, touch
+from evalkit.engine.cache import SUFFIX, discard, open_entry, publish, scratch_file, touch
 from evalkit.errors import LostEntry
+from evalkit.kernels.files import read_spans
 
 INDEX = np.dtype(
     [
@@ -28,6 +30,8 @@ INDEX = np.dtype(
     ]
 )
 TRAILER = np.dtype([("rows", "<u8"), ("checksum", "<u8")])
+Place = tuple[Path | str, tuple[Any, ...]]
+"""The folder of some packs, and a row of their index."""
 
 
 def pack_path(folder: Path, pack: int) -> Path:
@@ -50,10 +54,20 @@ class PackWriter:
         index = np.array(self._rows, INDEX)
         if len(index):
             index["pack"] = pack = xxhash.xxh3_64_intdigest(index.tobytes())
-            trailer = np.array((len(index), xxhash.xxh3_64_intdigest(index.tobytes())), TRAILER)
-            self._file.write(index.tobytes() + trailer.tobytes())
-            publish(self._file, pack_path(Path(self._file.name).parent, pack))
+            _finish(self._file, index, pack)
         return index
+
+
+def _finish(file: BinaryIO, index: Array, pack: int) -> None:
+    trailer = np.array((len(index), xxhash.xxh3_64_intdigest(index.tobytes())), TRAILER)
+    file.write(index.tobytes() + trailer.tobytes())
+    publish(file, pack_path(Path(file.name).parent, pack))
+
+
+def keep_index_only(folder: Path, pack: int, new_folder: Path) -> None:
+    with suppress(LostEntry, FileNotFoundError), scratch_file(new_folder) as file:
+        _finish(file, _read_index(pack_path(folder, pack)), pack)
+        pack_path(folder, pack).unlink()
 
 
 def stored(folder: Path, keys: Array, verify: bool) -> Array:
@@ -66,7 +80,7 @@ def stored(folder: Path, keys: Array, verify: bool) -> Array:
     index = index[np.isin(index["key"], keys)]
     for row in index.tolist() if verify else ():
         with suppress(LostEntry):
-            read_frames(folder, row)
+            read_data([(folder, row)])
     present = [pack for pack in np.unique(index["pack"]) if touch(pack_path(folder, int(pack)))]
     return index[np.isin(index["pack"], np.array(present, np.uint64))]
 
@@ -92,20 +106,30 @@ def _read_index(path: Path) -> Array:
     return np.frombuffer(data, INDEX)
 
 
-def read_frames(folder: Path, row: tuple[Any, ...], into: Frames | None = None) -> Frames:
-    """From an index row as a tuple. Plain system calls, since this runs for every recording in every pass."""
-    _, pack, offset, count, dims, *_, checksum = row
-    frames = np.empty((count, dims), np.float32) if into is None else into
-    descriptor = open_entry(f"{folder}/{pack:016x}{SUFFIX}")
-    try:
-        done = 0
-        while done < frames.nbytes and (size := os.preadv(descriptor, [_bytes(frames)[done:]], offset + done)):
-            done += size
-    finally:
-        os.close(descriptor)
-    if done < frames.nbytes or xxhash.xxh3_64_intdigest(_bytes(frames)) != checksum:
-        raise discard(pack_path(folder, pack))
-    return frames
+def read_data(places: Sequence[Place]) -> Array:
+    """The float32 values of all, one after another."""
+    paths = [f"{folder}/{row[1]:016x}{SUFFIX}" for folder, row in places]
+    offsets = [row[2] for _, row in places]
+    sizes = [4 * row[3] * row[4] for _, row in places]
+    data, counts = read_spans(paths, offsets, sizes)
+    if (counts < 0).any():
+        for path in dict.fromkeys(paths):
+            os.close(open_entry(path))  # says why, or makes it show
+        data, counts = read_spans(paths, offsets, sizes)
+    view, start = data.data, 0
+    for path, size, count, (_, row) in zip(paths, sizes, counts.tolist(), places, strict=True):
+        if count < size or xxhash.xxh3_64_intdigest(view[start : start + size]) != row[-1]:
+            raise discard(Path(path))
+        start += size
+    return data.view(np.float32)
+
+
+def read_frames(places: Sequence[Place]) -> list[Frames]:
+    values, start, found = read_data(places), 0, []
+    for _, (_, _, _, count, dims, *_) in places:
+        found.append(values[start : start + count * dims].reshape(count, dims))
+        start += count * dims
+    return found
 
 
 def _bytes(frames: Frames) -> memoryview:

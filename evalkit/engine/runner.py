@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,7 +21,8 @@ from evalkit.chain.trained import TrainedChain
 from evalkit.components import Array
 from evalkit.engine.cache import Cache
 from evalkit.engine.executor import single_threaded_blas, threads
-from evalkit.engine.features import Features, extract_features
+from evalkit.engine.extracting import Features, was_let_go
+from evalkit.engine.features import extract_features
 from evalkit.engine.feed import Feed, Labels
 from evalkit.engine.plan import Plan, Variant
 from evalkit.engine.store import CachedStore
@@ -55,11 +57,18 @@ def carry_out(
     with cache.in_use(), single_threaded_blas(), pool as executor:
         for _ in range(ATTEMPTS):
             try:
-                return work(Runner(plan, CachedStore(cache, executor)))
+                runner = Runner(plan, CachedStore(cache, executor))
+                result = work(runner)
             except LostEntry as lost:
-                state = "damaged" if lost.damaged else "gone"
-                log.warning("the cache entry %s is %s; computing it again", lost.path, state)
+                if lost.damaged or not was_let_go(Path(str(lost.path))):
+                    state = "damaged" if lost.damaged else "gone"
+                    log.warning("the cache entry %s is %s; computing it again", lost.path, state)
                 cache.distrust |= lost.damaged
+                cache.wants_frames = True
+            else:
+                if not (cache.read_only or cache.is_shared_now):
+                    runner.extracted.let_go_if_bulky()
+                return result
     raise OSError(errno.EIO, "entries of the cache keep getting lost. Check its disk", str(cache.folder))
 
 
@@ -91,7 +100,8 @@ class Runner:
         wanted: dict[Features, Array] = {}
         for features, rows in (each for feed in feeds for each in feed.wanted()):
             wanted[features] = union(wanted.get(features, rows[:0]), rows)
-        self._indexes.update(extract_features(self.protocol, wanted, store))
+        self.extracted = extract_features(self.protocol, wanted, store)
+        self._indexes.update(self.extracted.indexes)
         if self._indexes:
             fingerprints = np.maximum.reduce([index["fingerprint"] for index in self._indexes.values()])
             copies, allowed = find_copies(self.protocol, roles, fingerprints)

@@ -143,9 +143,8 @@ class _Shelf:
 
     def read(self, index: Array) -> Arrays:
         layout = self.layout.read()
-        records = np.empty(len(index), _record_type(layout))
-        for row, record in zip(index.tolist(), _as_matrices(records), strict=True):
-            packs.read_frames(self.folder, row, into=record)
+        folder = str(self.folder)
+        records = packs.read_data([(folder, row) for row in index.tolist()]).view(_record_type(layout))
         return {name: np.ascontiguousarray(records[name]) for name in layout}
 
 

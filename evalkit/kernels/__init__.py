@@ -7,7 +7,7 @@ import os
 
 from evalkit import _kernels
 from evalkit.errors import InputError
-from evalkit.kernels.frontend import CepstralAnalysis, deltas, rasta, standardise, warp
+from evalkit.kernels.frontend import CepstralAnalysis, all_finite, deltas, rasta, standardise, warp
 from evalkit.kernels.mixtures import Codebook, Gaussians, Products, Statistics
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Gaussians",
     "Products",
     "Statistics",
+    "all_finite",
     "deltas",
     "instruction_set",
     "instruction_sets",

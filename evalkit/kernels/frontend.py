@@ -1,6 +1,8 @@
 """Cepstral analysis, and filters and normalisers along time. Frames are (frames, dims); inputs are left unchanged."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -51,11 +53,20 @@ class CepstralAnalysis:
 
     def __call__(self, samples: ArrayLike) -> tuple[Floats, Floats]:
         """The cepstra (frames, cepstra), and the variance of each frame's raw samples (divisor length - 1)."""
-        samples = checked(samples, "samples", (None,))
-        count = max(0, 1 + (len(samples) - self._length) // self._hop)
-        cepstra, variances = np.empty((count, self._cepstra), np.float32), np.empty(count, np.float32)
-        _kernels.cepstra(samples, self._hop, *self._options, *self._tables, cepstra, variances)
-        return cepstra, variances
+        return self.each([samples])[0]
+
+    def each(self, recordings: Sequence[ArrayLike]) -> list[tuple[Floats, Floats]]:
+        """The same for many recordings, with the GIL released once."""
+        signals = [checked(samples, "samples", (None,)) for samples in recordings]
+        counts = np.array([max(0, 1 + (len(samples) - self._length) // self._hop) for samples in signals], np.intp)
+        starts = [0, *np.cumsum(counts).tolist()]
+        cepstra, variances = np.empty((starts[-1], self._cepstra), np.float32), np.empty(starts[-1], np.float32)
+        _kernels.cepstra(signals, counts, self._hop, *self._options, *self._tables, cepstra, variances)
+        return [(cepstra[start:end], variances[start:end]) for start, end in pairwise(starts)]
+
+
+def all_finite(frames: ArrayLike) -> bool:
+    return _kernels.all_finite(checked(frames, "frames", (None, None)).view(np.uint32))
 
 
 def rasta(frames: ArrayLike, pole: float = 0.98) -> Floats:

@@ -5,6 +5,7 @@ expansion cancels badly in float32 far from zero, so y is the frame minus the mi
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,8 +52,8 @@ class _Mixture:
         self._packed.frame_fits(frames, fits, nearest)
         return fits, nearest
 
-    def statistics(self, frames: ArrayLike, *, squares: bool = False, threshold: float = 2e-5) -> Statistics:
-        """Statistics about the means. Posteriors under `threshold` times a frame's largest may count as 0."""
+    def statistics(self, frames: ArrayLike, *, squares: bool = False, threshold: float = 1e-5) -> Statistics:
+        """Sufficient statistics about the means. Posteriors up to about `threshold` count as zero."""
         counts, sums = np.empty(self.components, np.float32), np.empty(self._means.shape, np.float32)
         second = np.empty_like(sums) if squares else None
         fit = self._packed.statistics(self._frames(frames), threshold, counts, sums, second)
@@ -71,8 +72,15 @@ class _Mixture:
     def _blank(self, models: int, terms: int) -> Floats:
         return aligned_zeros((models, self.components, _padded(terms)))
 
-    def _score(self, frames: ArrayLike, speakers: ArrayLike, rows: ArrayLike | None, top: int) -> NDArray[np.float64]:
-        frames = self._frames(frames)
+    def _score(
+        self,
+        tests: Sequence[ArrayLike],
+        speakers: ArrayLike,
+        rows: ArrayLike | None,
+        counts: ArrayLike | None,
+        top: int,
+    ) -> NDArray[np.float64]:
+        matrices = [self._frames(frames) for frames in tests]
         speakers = checked(speakers, "speakers", (None, self.components, None))
         # Where both layouts have one width, the longer serves: the shorter's padding is zeros.
         terms = {_padded(terms): terms for terms in (1 + self.dims, self._weights.shape[1])}.get(speakers.shape[2])
@@ -82,8 +90,12 @@ class _Mixture:
         if len(rows) and not 0 <= rows.min() <= rows.max() < len(speakers):
             raise IndexError(f"rows must lie between 0 and {len(speakers) - 1}")
         totals = np.zeros(len(rows))
-        self._packed.score(frames, speakers, terms, rows, top, totals)
-        return totals / max(len(frames), 1)
+        counts = checked([len(rows)] if counts is None else counts, "counts", (len(matrices),), np.intp)
+        if counts.sum() != len(rows) or (counts < 0).any():
+            raise ValueError(f"counts must add up to the {len(rows)} rows")
+        lengths = np.array(list(map(len, matrices)), np.intp)
+        self._packed.score(matrices, lengths, speakers, terms, rows, counts, top, totals)
+        return totals / np.repeat(np.maximum(lengths, 1), counts)
 
 
 class Gaussians(_Mixture):
@@ -120,9 +132,20 @@ class Gaussians(_Mixture):
         self, frames: ArrayLike, speakers: ArrayLike, rows: ArrayLike | None = None, top: int | None = None
     ) -> NDArray[np.float64]:
         """(rows,) The mean over frames of ln p(speaker) - ln p(UBM), both over the UBM's `top` components or all."""
+        return self.llr_of_each([frames], speakers, rows, None, top)
+
+    def llr_of_each(
+        self,
+        tests: Sequence[ArrayLike],
+        speakers: ArrayLike,
+        rows: ArrayLike | None,
+        counts: ArrayLike | None,
+        top: int | None = None,
+    ) -> NDArray[np.float64]:
+        """`llr` for many tests, with the GIL released once. Each test meets the next `counts` of the rows."""
         if top is not None and top < 1:
             raise ValueError(f"top must be at least 1, not {top}")
-        return self._score(frames, speakers, rows, top if top and top < self.components else 0)
+        return self._score(tests, speakers, rows, counts, top if top and top < self.components else 0)
 
 
 class Codebook(_Mixture):
@@ -145,7 +168,13 @@ class Codebook(_Mixture):
         self, frames: ArrayLike, speakers: ArrayLike, rows: ArrayLike | None = None
     ) -> NDArray[np.float64]:
         """(rows,) The mean squared distance to the nearest centroid here, minus that in each speaker's codebook."""
-        return self._score(frames, speakers, rows, 0)
+        return self.distortion_gain_of_each([frames], speakers, rows, None)
+
+    def distortion_gain_of_each(
+        self, tests: Sequence[ArrayLike], speakers: ArrayLike, rows: ArrayLike | None, counts: ArrayLike | None
+    ) -> NDArray[np.float64]:
+        """For many tests, as `Gaussians.llr_of_each`."""
+        return self._score(tests, speakers, rows, counts, 0)
 
 
 class Products:

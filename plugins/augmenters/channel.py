@@ -1,5 +1,6 @@
 """A random excerpt of a recording, as if spoken in another room, into another microphone."""
 
+from functools import cache
 from typing import Annotated
 
 import numpy as np
@@ -53,8 +54,8 @@ class Channel(Augmenter):
         response = self._microphone(sample_rate, rng)
         delay = len(response) // 2
         if rng.random() < self.reverberant:
-            response = signal.fftconvolve(response, _room(sample_rate, rng))
-        altered = signal.oaconvolve(samples, response.astype(np.float32))[delay : delay + len(samples)]
+            response = np.convolve(response, _room(sample_rate, rng))
+        altered = _convolve(samples, response)[delay : delay + len(samples)]
         if rng.random() < self.noisy:
             noise = signal.lfilter([1], [1, -rng.uniform(*NOISE_POLE)], rng.standard_normal(len(samples)))
             altered += _as_loud(noise, altered) * 10 ** (-rng.uniform(*self.snr_db) / 20)
@@ -62,15 +63,35 @@ class Channel(Augmenter):
 
     def _microphone(self, sample_rate: int, rng: np.random.Generator) -> Array:
         """A linear-phase filter whose gain in dB is a random smooth curve."""
-        from scipy import signal
-
-        hertz = np.linspace(0, sample_rate / 2, 257)
-        mels, orders = np.log1p(hertz / 700), np.arange(1, RIPPLES + 1)
-        deviations = orders**-RIPPLE_DECAY
+        ripples, to_taps = _microphone_design(sample_rate)
+        deviations = np.arange(1, RIPPLES + 1) ** -RIPPLE_DECAY
         deviations *= self.response_db * np.sqrt(2) / np.linalg.norm(deviations)  # a cosine's mean square is 1/2
-        decibels = rng.normal(0, deviations) @ np.cos(np.pi * orders[:, None] * mels / mels[-1])
-        taps = round(MICROPHONE_SECONDS * sample_rate) | 1
-        return signal.firwin2(taps, hertz, 10 ** (decibels / 20), fs=sample_rate)
+        decibels = rng.normal(0, deviations) @ ripples
+        return 10 ** (decibels / 20) @ to_taps
+
+
+@cache
+def _microphone_design(sample_rate: int) -> tuple[Array, Array]:
+    """The cosines (RIPPLES, frequencies), and the matrix from gains to a filter, whose design is linear in them."""
+    from scipy import signal
+
+    hertz = np.linspace(0, sample_rate / 2, 257)
+    mels, taps = np.log1p(hertz / 700), round(MICROPHONE_SECONDS * sample_rate) | 1
+    ripples = np.cos(np.pi * np.arange(1, RIPPLES + 1)[:, None] * mels / mels[-1])
+    return ripples, np.array([signal.firwin2(taps, hertz, gains, fs=sample_rate) for gains in np.eye(len(hertz))])
+
+
+def _convolve(samples: Array, response: Array) -> Array:
+    """By overlap-add, in float32. SciPy's own takes longer to choose its blocks than to filter a few seconds."""
+    from scipy import fft
+
+    size = max(1024, 1 << (2 * len(response)).bit_length())
+    step, tail = size - len(response) + 1, len(response) - 1
+    blocks = np.zeros((-(-len(samples) // step) + 1) * step, np.float32)  # the last takes the tail
+    blocks[: len(samples)] = samples
+    filtered = fft.irfft(fft.rfft(blocks.reshape(-1, step), size) * fft.rfft(response.astype(np.float32), size), size)
+    filtered[1:, :tail] += filtered[:-1, step:]
+    return filtered[:, :step].ravel()[: len(samples) + tail]
 
 
 def _room(sample_rate: int, rng: np.random.Generator) -> Array:

@@ -72,7 +72,13 @@ class Mfcc(FeatureExtractor):
         return Energy(range_db=self.vad_range_db, floor_db=self.vad_floor_db)
 
     def extract(self, samples: Array, sample_rate: int) -> Frames:
-        cepstra, variances = _analysis(self, sample_rate)(samples)
+        return self._finish(samples, sample_rate, *_analysis(self, sample_rate)(samples))
+
+    def extract_each(self, recordings: Sequence[Array], sample_rate: int) -> list[Frames]:
+        analysed = zip(recordings, _analysis(self, sample_rate).each(recordings), strict=True)
+        return [self._finish(samples, sample_rate, *found) for samples, found in analysed]
+
+    def _finish(self, samples: Array, sample_rate: int, cepstra: Frames, variances: Array) -> Frames:
         if self.rasta:
             cepstra = kernels.rasta(cepstra)
         if self.pitch:
@@ -86,6 +92,9 @@ class Mfcc(FeatureExtractor):
         if self.normalize == "level" and self.c0:  # no other cepstrum depends on the gain
             frames[:, :1] = kernels.standardise(frames[:, :1], scale=False)
         return frames
+
+    def joins_singles(self) -> bool:
+        return self.normalize == "warp-joined" or not self.keeps("joins_singles", "join")
 
     def join(self, parts: Sequence[Frames]) -> Frames:
         frames = super().join(parts)

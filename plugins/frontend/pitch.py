@@ -8,6 +8,7 @@ best, with little voicing: a mixture gives such frames components of their own.
 from functools import lru_cache
 
 import numpy as np
+import xxhash
 
 from evalkit import kernels
 from evalkit.components import Array
@@ -16,11 +17,33 @@ CANDIDATES_HZ = np.geomspace(60, 400, 128)
 BAND_HZ = (50, 1600)  # higher harmonics blur when the pitch moves
 WINDOW_SECONDS = 0.05  # three periods of the lowest pitch
 ENVELOPE_COSINES = 5
+REMEMBERED_SECONDS = 120
 OCTAVE_BONUS = 1.2  # the comb of half the pitch meets every harmonic too, and must not win
 
 
 def pitch_and_voicing(samples: Array, sample_rate: int, length: int, hop: int) -> Array:
     """(frames, 2) ln pitch in Hz and the comb's score, at the centre of each whole frame of `length` samples."""
+    if len(samples) > REMEMBERED_SECONDS * sample_rate:
+        return _track(samples, sample_rate, length, hop)
+    remembered = _slot(
+        xxhash.xxh3_128_digest(np.ascontiguousarray(samples, np.float32).data),
+        sample_rate,
+        length,
+        hop,
+        kernels.instruction_set(),
+    )
+    if not remembered:
+        remembered.append(_track(samples, sample_rate, length, hop))
+    return remembered[0].copy()
+
+
+@lru_cache(maxsize=512)
+def _slot(*inputs: object) -> list[Array]:
+    """Front ends that differ only in their cepstra get the same recordings, one soon after another."""
+    return []
+
+
+def _track(samples: Array, sample_rate: int, length: int, hop: int) -> Array:
     window = max(length, round(WINDOW_SECONDS * sample_rate))
     extra = window - length
     scores, _ = _combs(sample_rate, window, hop)(np.pad(samples, (extra // 2, extra - extra // 2)))

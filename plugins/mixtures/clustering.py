@@ -101,16 +101,23 @@ def _swept_frames(batch: Batch, stride: int, recordings: int, phase: int) -> Ite
     stride //= skip
     pending: list[Frames] = []
     held = 0
-    for example in range(phase % min(skip, len(batch)), len(batch), skip):
-        frames = batch.frames(example)
+    for frames in batch.take(range(phase % min(skip, len(batch)), len(batch), skip)).each_frames():
         pending.append(frames[phase % stride :: stride])
         phase -= len(frames)
         held += len(pending[-1])
         if held >= SWEEP_FRAMES:
-            yield np.concatenate(pending)
+            yield _joined(pending)
             pending, held = [], 0
     if pending:
-        yield np.concatenate(pending)
+        yield _joined(pending)
+
+
+def _joined(pieces: list[Frames]) -> Frames:
+    """As bytes, since NumPy would hand the GIL over for every piece."""
+    if len(pieces) == 1:
+        return pieces[0]
+    data = b"".join([piece.data if piece.flags.c_contiguous else piece.tobytes() for piece in pieces])
+    return np.frombuffer(data, np.float32).reshape(-1, pieces[0].shape[1])
 
 
 def _split_largest(empty: Array, counts: Array, means: Array, variances: Array, seed: int) -> None:

@@ -11,7 +11,7 @@ a strange sound or channel, from deciding a comparison.
 import numpy as np
 from pydantic import PositiveFloat
 
-from evalkit.components import Array, Frames, VectorBackend
+from evalkit.components import Array, Batch, Frames, VectorBackend
 
 
 class Fisher(VectorBackend):
@@ -23,11 +23,20 @@ class Fisher(VectorBackend):
     relevance: PositiveFloat = 16
     """The frames at which a component's differences count half."""
 
+    def embed_batch(self, batch: Batch) -> Array:
+        return np.concatenate([self._of_group(group) for group in batch.frame_groups()])
+
     def embed(self, frames: Frames) -> Array:
-        found, ubm = self.ubm.kernel.statistics(frames, squares=True), self.ubm.state
-        counts = found.counts[:, None]
-        shifts = found.sums / np.sqrt(ubm["variances"])
-        spreads = (found.squares / ubm["variances"] - counts) / np.sqrt(2)
-        blocks = np.hstack([shifts, spreads]) / (counts + self.relevance)
-        lengths = np.maximum(np.linalg.norm(blocks, axis=1), 1e-12)
-        return (blocks * (ubm["weights"] ** 0.25 / np.sqrt(lengths))[:, None]).astype(np.float32).ravel()
+        return self._of_group([frames])[0]
+
+    def _of_group(self, examples: list[Frames]) -> Array:
+        kernel, ubm = self.ubm.kernel, self.ubm.state
+        found = [kernel.statistics(frames, squares=True) for frames in examples]
+        variances, weights = ubm["variances"].astype(np.float32), ubm["weights"].astype(np.float32)
+        counts = np.array([each.counts for each in found])[:, :, None]
+        shifts = np.array([each.sums for each in found]) / np.sqrt(variances)
+        spreads = (np.array([each.squares for each in found]) / variances - counts) * np.float32(0.5**0.5)
+        blocks = np.concatenate([shifts, spreads], axis=2) / (counts + np.float32(self.relevance))
+        lengths = np.maximum(np.sqrt(np.vecdot(blocks, blocks)), 1e-12)
+        blocks *= (weights**0.25 / np.sqrt(lengths))[:, :, None]
+        return blocks.reshape(len(examples), -1)

@@ -25,6 +25,7 @@ class SoftNap(Transform):
 
     name = "soft-nap"
     roles = ("nap",)
+    streams = True
 
     rank: Rank = "auto"
     """Directions damped. "auto" is the least of 400, a quarter of recordings minus speakers, and size / 4."""

@@ -47,7 +47,7 @@ def test_bad_segments_are_refused(call, start, end):
 
 
 def test_segments_of_a_file_that_cannot_seek_decode_it_once(tmp_path, monkeypatch):
-    soundfile.write(path := tmp_path / "gsm.wav", noise(8000), 8000, "GSM610")
+    soundfile.write(path := tmp_path / "adpcm.wav", noise(8000), 8000, "IMA_ADPCM")
     whole, reads, original = read(path).samples, [], soundfile.SoundFile.read
     monkeypatch.setattr(
         soundfile.SoundFile, "read", lambda *given, **named: reads.append(1) or original(*given, **named)

@@ -10,6 +10,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -38,7 +39,7 @@ def score_files(folder):
 @pytest.mark.parametrize("damage", ["flip", "cut", "empty"])
 def test_damaged_entries_are_found_and_recomputed(tiny, damage):
     expected = tiny.scores(settings=SETTINGS)
-    for path, _ in Cache(tiny.cache).files():
+    for path in (Path(file.path) for file in Cache(tiny.cache).files()):
         data = bytearray(path.read_bytes())
         data[len(data) // 2] ^= 1
         path.write_bytes({"flip": data, "cut": data[:-5], "empty": b""}[damage])
@@ -80,7 +81,7 @@ def test_training_goes_on_from_its_last_finished_iteration(tiny, tmp_path):
 
 def test_pruning_spares_what_a_run_is_using(tiny, caplog):
     tiny.run("vq-ubm")
-    for path, _ in Cache(tiny.cache).files():
+    for path in (Path(file.path) for file in Cache(tiny.cache).files()):
         os.utime(path, (0, 0))
     freed = []
 

@@ -206,7 +206,9 @@ def highest_of(found, count):
     return np.sort(np.where(np.isnan(found), -np.inf, found))[:, -count:]
 
 
-@pytest.mark.parametrize(("rows", "dims", "count"), [(1, 1, 1), (5, 2, 9), (700, 3, 1), (700, 64, 30), (2000, 193, 100)])
+@pytest.mark.parametrize(
+    ("rows", "dims", "count"), [(1, 1, 1), (5, 2, 9), (700, 3, 1), (700, 64, 30), (2000, 193, 100)]
+)
 def test_highest_products(rows, dims, count):
     rng = np.random.default_rng(rows + dims)
     weights = (rng.normal(size=(rows, dims)) * np.exp(rng.normal(size=(rows, 1)))).astype(np.float32)
