@@ -7,6 +7,7 @@ fails or disagrees; a missed goal is only reported.
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -127,12 +128,12 @@ class Bench:
                 self.report.distortions[name] = float(answers["distortion"])
 
     def whole_run(self, stage: str) -> None:
-        """The real command, start-up included: the best of a few runs as for any stage, each with an empty cache."""
+        """The real command, start-up included: the median of a few runs as for any stage, each with an empty cache."""
         sizes = self.report.run_sizes = json.loads((self.inputs.folder / "corpus.json").read_text())
         runs = [self._run_once(stage, sizes) for _ in range(REPEATS)]
         self.report.run_seconds[stage] = [usage.seconds for usage in runs]
         peak = max(usage.private_bytes for usage in runs)
-        self.report.results[stage]["evalkit"] = Result(min(self.report.run_seconds[stage]), peak)
+        self.report.results[stage]["evalkit"] = Result(statistics.median(self.report.run_seconds[stage]), peak)
         self.report.run_resident_bytes = max(self.report.run_resident_bytes, *(usage.resident_bytes for usage in runs))
         if all(part in self.report.results for part in RUN_PARTS):
             self.report.run_parts = run_parts(self.inputs.data, sizes)

@@ -8,7 +8,7 @@ The rules:
 - A contender is a new process, timed from start to exit. It decodes, embeds, scores by cosine, and gives the EER.
 - evalkit starts with an empty cache, and also makes its intervals, run folder and report.
 - sherpa-onnx runs a process on each core, with one thread in each, and takes the longest files first.
-- They take turns for --rounds, and each counts at its best.
+- They take turns for --rounds, and each counts at its median.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from pathlib import Path
 
 import polars as pl
 
-from benchmarks.measure import EVALKIT, ROOT, measure
+from benchmarks.measure import EVALKIT, ROOT, Usage, measure
 from evalkit.audio import probe
 from evalkit.protocol import load_protocol
 
@@ -53,13 +53,17 @@ def write_protocol(speech: Path, minutes: float, folder: Path) -> float:
     return seconds
 
 
+def _median(usages: list[Usage]) -> Usage:
+    return sorted(usages, key=lambda usage: usage.seconds)[len(usages) // 2]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--speech", type=Path, required=True, help="a protocol whose recordings libsndfile reads")
     parser.add_argument("--model", type=Path, required=True, help="an ONNX model with sherpa-onnx's metadata")
     parser.add_argument("--sherpa", default=sys.executable, help="a Python that has sherpa-onnx, NumPy and soundfile")
     parser.add_argument("--minutes", type=float, default=45)
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     model = options.model.resolve()
 
@@ -76,14 +80,16 @@ def main() -> None:
         our_eer = json.loads((folder / "run0/results.json").read_text())["results"][0]["metrics"]["eer"]
         their_eer = float((folder / "sherpa-eer.txt").read_text())
 
-    print(f"{audio_seconds / 60:.1f} minutes of audio; the best of {options.rounds}.\n")
+    print(f"{audio_seconds / 60:.1f} minutes of audio; the median of {options.rounds}.\n")
     print("| Contender | Seconds | ms for a second of audio | Peak private MB | EER % |\n|---|--:|--:|--:|--:|")
     contenders = [("sherpa-onnx", theirs, their_eer), ("evalkit", ours, our_eer), ("evalkit, cached", [again], our_eer)]
     for name, usages, eer in contenders:
-        best = min(usages, key=lambda usage: usage.seconds)
-        figures = f"{best.seconds:.1f} | {1000 * best.seconds / audio_seconds:.2f} | {best.private_bytes / 1e6:.0f}"
+        middle = _median(usages)
+        figures = (
+            f"{middle.seconds:.1f} | {1000 * middle.seconds / audio_seconds:.2f} | {middle.private_bytes / 1e6:.0f}"
+        )
         print(f"| {name} | {figures} | {100 * eer:.2f} |")
-    ratio = min(usage.seconds for usage in theirs) / min(usage.seconds for usage in ours)
+    ratio = _median(theirs).seconds / _median(ours).seconds
     print(f"\nevalkit is {ratio:.2f} times as fast. The goal of {GOAL} is {'met' if ratio >= GOAL else 'missed'}.")
 
 

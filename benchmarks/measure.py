@@ -29,24 +29,31 @@ class Usage:
     """The sampled peak over the process and its children, without mapped files. Forks count shared pages again."""
     resident_bytes: int = 0
     """The same, with mapped files."""
+    output: str = ""
+    """What it printed, without its messages."""
 
 
 def measure(command: Sequence[object], variables: Mapping[str, str] | None = None) -> Usage:
     """Limits on threads are not inherited: each contender sets its own."""
     inherited = {name: value for name, value in os.environ.items() if name not in _THREAD_LIMITS}
     usage, finished = Usage(), threading.Event()
-    with tempfile.TemporaryFile("w+", errors="replace") as output:
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as output,
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+    ):
         start = time.perf_counter()
         process = subprocess.Popen(
-            list(map(str, command)), cwd=ROOT, env={**inherited, **(variables or {})}, stdout=output, stderr=output
+            list(map(str, command)), cwd=ROOT, env={**inherited, **(variables or {})}, stdout=output, stderr=log
         )
         threading.Thread(target=_watch, args=(psutil.Process(process.pid), usage, finished), daemon=True).start()
         status = process.wait()
         usage.seconds = time.perf_counter() - start
         finished.set()
+        output.seek(0)
+        usage.output = output.read()
         if status:
-            output.seek(0)
-            raise Failed(f"status {status}: {output.read()[-2000:].strip()}")
+            log.seek(0)
+            raise Failed(f"status {status}: {(usage.output + log.read())[-2000:].strip()}")
     return usage
 
 

@@ -58,9 +58,15 @@ def _extraction_flops(data: Data) -> float:
 STAGES = {
     "mfcc": Stage("MFCC from files", "audio", ("numpy", "kaldi", "librosa"), 2, 1.3),
     "frontend": Stage("Front end from files", "audio", ("numpy", "kaldi", "librosa")),
-    "em": Stage("EM iteration", "background", ("numpy", "sidekit", "kaldi"), 10, 2.2, _em_flops),
-    "kmeans": Stage(f"k-means, {ITERATIONS} iterations", "background", ("numpy", "faiss", "sklearn"), 2, 2),
-    "adapt": Stage("Statistics and MAP", "trials", ("numpy", "sklearn", "sidekit"), 10, 2.2, _map_flops),
+    "em": Stage("EM iteration", "background", ("numpy", "sidekit", "kaldi"), 15, 2.2, _em_flops),
+    "kmeans": Stage(
+        f"k-means, {ITERATIONS} iterations (our early ones see fewer frames)",
+        "background",
+        ("numpy", "faiss", "sklearn"),
+        2,
+        2,
+    ),
+    "adapt": Stage("Statistics and MAP", "trials", ("numpy", "sklearn", "sidekit"), 15, 2.2, _map_flops),
     "top5": Stage("Top-5 scoring", "trials", ("numpy", "kaldi"), 20, 2.5, _top_flops),
     "exact": Stage("Exact scoring", "trials", ("numpy", "sidekit"), 7, 1.6, _exact_flops),
     "vq": Stage("VQ scoring", "trials", ("numpy", "faiss"), 2, 2, _vq_flops),
@@ -70,7 +76,7 @@ STAGES = {
     "svm": Stage("An SVM per model", "vectors", ("sklearn",), 2),
     "eer": Stage("EER with minDCF", "scores", ("numpy", "bob"), 4),
     "min_cllr": Stage("minCllr", "scores", ("numpy", "llreval"), 15),
-    "run": Stage("Whole run, SPHERE to table", "corpus", (), 10, 2),
+    "run": Stage("Whole run, SPHERE to table", "corpus", (), 20, 4),
     "one_core": Stage("Whole run at --jobs 1", "corpus", ()),
 }
 RUN_PARTS = ("frontend", "kmeans", "em", "adapt", "top5", "eer")

@@ -96,10 +96,6 @@ def small_eval(shop: Workshop) -> Steps:
     yield Step("`eval`, two systems with a paired test", [*EVALKIT, "eval", *shop.score_files(40_000, 2)])
 
 
-def large_eval(shop: Workshop) -> Steps:
-    yield Step("`eval`, 20 million trials", [*EVALKIT, "eval", *shop.score_files(20_000_000)], gigabytes=4)
-
-
 def large_check(shop: Workshop) -> Steps:
     shape = replace(SHORT_FILES, background=1_000, tests=10_000, models_per_test=500)
     yield Step("`check`, 5 million trials", [*EVALKIT, "check", shop.corpus(shape)])
@@ -168,11 +164,9 @@ def many_hours(shop: Workshop) -> Steps:
 CASES: dict[str, Callable[[Workshop], Steps]] = {
     "help": help_text,
     "eval": small_eval,
-    "large-eval": large_eval,
     "check": large_check,
     "components": components,
     "dimensions": dimensions,
-    "short-files": partial(one_run, "100,000 two-second files", SHORT_FILES),
     "long-files": partial(one_run, "16 two-hour files", LONG_FILES),
     "flac": partial(one_run, "FLAC at 16 kHz", replace(MEDIUM, suffix="flac", rate=16_000)),
     "lists": trial_lists,
@@ -224,7 +218,7 @@ def main() -> None:
                     continue
                 cells = [f"{usage.seconds:.2f}", megabytes(usage.private_bytes), verdict(step, usage, before)]
                 print(row([name, step.title, *cells]), flush=True)
-                figures[step.title], before = asdict(usage), usage
+                figures[step.title], before = asdict(replace(usage, output="")), usage
     print(f"\n{hardware()}. Scale {options.scale:g}; audio {source}.")
     if options.json:
         options.json.write_text(json.dumps(figures, indent=1))

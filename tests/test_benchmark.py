@@ -20,3 +20,10 @@ def test_evalkit_and_the_numpy_baseline_agree(shared, tmp_path):
         differences = results[stage]["numpy"]["differences"]
         assert differences
         assert all(value <= CHECKS[name].tolerance for name, value in differences.items())
+
+
+def test_whole_jobs_are_timed_against_another_install(tmp_path):
+    command = [sys.executable, "-m", "benchmarks.jobs", "--scale", "0.01", "--earlier", sys.executable]
+    done = subprocess.run([*command, "--only=kaldi", "--work", tmp_path], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "| AS-norm from a Kaldi archive |" in done.stdout

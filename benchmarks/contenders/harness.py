@@ -6,6 +6,7 @@ A contender is a module with a function for each stage. That gets ready, times i
 import math
 import multiprocessing
 import os
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -22,7 +23,7 @@ Array = NDArray[Any]
 Answers = Mapping[str, Any]
 
 CORES = 2
-REPEATS, REPEAT_UNDER_SECONDS = 3, 4
+REPEATS = 3
 CHECKED = 2  # files or models whose frames or means are compared
 RATE, FRAME, HOP, FFT, FILTERS, CEPSTRA = 8000, 240, 120, 256, 27, 12
 LOUDEST_DB, VAD_RANGE_DB = -20, 30
@@ -69,14 +70,14 @@ class Timed:
 
 
 def timed(work: Callable[[], Any], share: float = 1) -> Timed:
-    """The best of a few repeats, or one run of slow work."""
+    """The median of the same number of tries for every contender."""
     times: list[float] = []
-    while len(times) < REPEATS and min(times, default=0) < REPEAT_UNDER_SECONDS:
+    for _ in range(REPEATS):
         output = None  # frees the last repeat's memory
         start = time.perf_counter()
         output = work()
         times.append(time.perf_counter() - start)
-    return Timed(min(times), output, share)
+    return Timed(statistics.median(times), output, share)
 
 
 class Workers:

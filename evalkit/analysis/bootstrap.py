@@ -26,7 +26,7 @@ MOST_LEFT_OUT = 100
 """More are left out in this many groups."""
 MOST_CORNERS = 1024
 """A longer ROC is thinned to about this many points for its resamples, most densely at its ends."""
-PART_TRIALS, MOST_PARTS = 1_000_000, 8  # for threads
+PART_TRIALS, MOST_PARTS = 300_000, 8  # for threads
 
 
 class TooFewUnits(Exception):

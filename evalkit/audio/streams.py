@@ -56,7 +56,7 @@ def to_samples(channel: NDArray[Any], coding: str) -> Samples:
         return samples
     if coding in PLAIN_CODINGS:
         samples = np.empty(len(channel), np.float32)
-        _g711.scale(np.require(channel, np.int16, "CA"), samples)
+        _g711.scale(np.require(channel, np.int16, ["C", "A"]), samples)
         return samples
     samples = np.ascontiguousarray(channel)
     peak = np.maximum(samples.max(initial=0), -samples.min(initial=0))

@@ -3,11 +3,12 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from evalkit.components import Arrays, Batch
 from evalkit.components.data import ReadOnlyArrays
-from evalkit.kernels.checks import aligned_zeros
+from evalkit.kernels.checks import aligned_empty
 
 V = TypeVar("V")
 KEPT_ON_A_WORKER = 6
@@ -53,9 +54,9 @@ def load_rows(batches: Sequence[Batch]) -> Arrays:
     """The arrays of several batches, one after another."""
     rows, joined, start = sum(map(len, batches)), Arrays(), 0
     for batch in batches:
-        for name, array in batch.copy().arrays.items():
+        for name, array in replace(batch).arrays.items():
             if name not in joined:
-                joined[name] = aligned_zeros((rows, *array.shape[1:]), array.dtype)
+                joined[name] = aligned_empty((rows, *array.shape[1:]), array.dtype)
             joined[name][start : start + len(batch)] = array
         start += len(batch)
     return ReadOnlyArrays(joined)

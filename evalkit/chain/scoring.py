@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,12 @@ AgainstCohort = Callable[[Batch], Array]
 """From tests to their scores, a row each."""
 FEW_OF_A_COHORT = 1 / 8  # a scorer is asked for the highest scores alone if no more than this share of them count
 GROUP_BYTES = 256_000_000  # of models in memory at once
+STORED_BLOCKS, STORED_FRAMES = 16, 500_000
+
+
+class _Block(NamedTuple):
+    tests: Batch
+    trials: Array
 
 
 def raw_scores(
@@ -31,31 +38,53 @@ def raw_scores(
     model_rows: Array,
     test_rows: Array,
 ) -> Array:
-    """(trials,) A block is the trials of one batch of tests. Each is stored when its last group of models is done."""
+    """(trials,) A block is the trials of one batch of tests. It is stored once its last group of models is done."""
     starts = np.cumsum([0, *map(len, tests)])
     batch_numbers = np.searchsorted(starts, test_rows, side="right") - 1
     test_rows = test_rows - starts[batch_numbers]
     inputs = digest(scorer.key, [batch.key for batch in models])
     scores, missing = np.empty(len(model_rows)), []
-    for number, trials in trials_by_test(batch_numbers):
-        entry = store.entry("scores", digest(inputs, tests[number].key, model_rows[trials], test_rows[trials]))
+    for blocks in _stored_together([_Block(tests[number], trials) for number, trials in trials_by_test(batch_numbers)]):
+        trials = np.concatenate([block.trials for block in blocks])
+        keys = [(block.tests.key, len(block.trials)) for block in blocks]
+        entry = store.entry("scores", digest(inputs, keys, model_rows[trials], test_rows[trials]))
         if store.has(entry, counted=("scores", len(trials))):
             scores[trials] = entry.read()["scores"]
         else:
-            missing.append((tests[number], trials, entry))
+            missing.append((blocks, trials, entry))
 
     for group, first, last in _groups(models) if missing else ():
-        tasks, blocks = [], []
-        for batch, trials, entry in missing:
-            rows = model_rows[trials]
-            if len(own := trials[(first <= rows) & (rows < last)]):
-                tasks.append(partial(_score_task, scorer, group, batch, model_rows[own] - first, test_rows[own]))
-                blocks.append((own, trials, entry))
-        for found, (own, trials, entry) in zip(store.executor.map(label, tasks), blocks, strict=True):
-            scores[own] = found
+        in_group = (first <= model_rows) & (model_rows < last)
+        tasks, parts = [], []
+        for blocks, trials, entry in missing:
+            due = [(batch, own[in_group[own]]) for batch, own in blocks if in_group[own].any()]
+            tasks += [
+                partial(_score_task, scorer, group, batch, model_rows[own] - first, test_rows[own])
+                for batch, own in due
+            ]
+            parts += [([own for _, own in due], trials, entry)] if due else []
+        found = store.executor.map(label, tasks)
+        for places, trials, entry in parts:
+            for own in places:
+                scores[own] = next(found)
             if model_rows[trials].max() < last:
                 entry.write({"scores": scores[trials]})
+        next(found, None)  # ends its progress
     return scores
+
+
+def _stored_together(blocks: list[_Block]) -> Iterator[list[_Block]]:
+    """Blocks that have few frames are quick, and a file for each would take as long as scoring them."""
+    together: list[_Block] = []
+    frames = 0
+    for block in blocks:
+        together.append(block)
+        frames += sum(map(sum, block.tests.part_lengths))
+        if len(together) == STORED_BLOCKS or frames >= STORED_FRAMES:
+            yield together
+            together, frames = [], 0
+    if together:
+        yield together
 
 
 def score_trials(scorer: Scorer, models: Arrays, tests: Batch, model_rows: Array, test_rows: Array) -> Array:
@@ -165,10 +194,15 @@ def _model_statistics(
     return {"statistics": normalizer.model_statistics(read_only(scores))}
 
 
+def _highest_used(normalizer: Normalizer) -> int | None:
+    with calling(normalizer):
+        return normalizer.highest_used() if normalizer.keeps("highest_used", "test_statistics") else None
+
+
 def _against_cohort(
     scorer: Handle[Scorer], normalizer: Handle[Normalizer], members: Handle[Arrays], size: int
 ) -> AgainstCohort:
-    trained, cohort, count = scorer.get(), members.get(), normalizer.get().highest_used()
+    trained, cohort, count = scorer.get(), members.get(), _highest_used(normalizer.get())
     if not (count and count <= FEW_OF_A_COHORT * size and trained.keeps("highest", "score_block", "score_trials")):
         return lambda tests: _score_all(trained, cohort, tests).T
     with calling(trained):

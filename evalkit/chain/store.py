@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ Progress = Callable[[str, int], AbstractContextManager[Advance]]
 Reading = Callable[[], Arrays]
 """Gives a batch's results, a row per example."""
 BATCH_EXAMPLES = 256
+SOON_WRITTEN_BYTES = 10_000_000  # for less, a full disk shows soon enough by itself
 
 
 def silent(label: str, total: int) -> AbstractContextManager[Advance]:
@@ -54,7 +55,7 @@ class Step:
         return self._in_pieces(batch)
 
     def _in_pieces(self, batch: Batch) -> Arrays:
-        component, batch, size = self.trained.get(), batch.copy(), self.batch_size
+        component, batch, size = self.trained.get(), replace(batch), self.batch_size  # what it loads is freed with it
         found = []
         for start in range(0, len(batch), size):
             piece = batch.take(range(start, min(start + size, len(batch))))
@@ -137,7 +138,8 @@ class Store:
         left = sum(len(batch) for batch, _ in missing)
         for size, (batch, _) in zip(self.executor.map(label, tasks), missing, strict=True):
             left -= len(batch)
-            self.require_room(size / len(batch) * left, label)
+            if (needed := size / len(batch) * left) > SOON_WRITTEN_BYTES:
+                self.require_room(needed, label)
         return [entry.read for entry in entries]
 
     def per_example(self, label: str, step: Step, batches: Sequence[Batch]) -> list[Reading]:

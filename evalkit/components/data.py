@@ -168,7 +168,7 @@ class Batch:
 
     def copy(self) -> "Batch":
         """For one call of a component. What it loads is freed with it, and nothing done to it lasts."""
-        recordings, lengths = list(self.recordings), list(self.part_lengths)  # of tuples
+        recordings, lengths = list(map(list, self.recordings)), list(self.part_lengths)  # those are tuples
         return replace(self, speakers=read_only(self.speakers), recordings=recordings, part_lengths=lengths)
 
     def take(self, examples: Iterable[int]) -> "Batch":

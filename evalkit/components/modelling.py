@@ -216,7 +216,7 @@ class Normalizer(Trainable):
     """True if both methods below give the same statistics of the same scores, with no `cohort_statistics`."""
 
     def highest_used(self) -> int | None:
-        """If only that many of a test's highest cohort scores count. It may then get a list with those, and NaN."""
+        """If only that many of a test's highest cohort scores count. It may then get rows with those, and NaN."""
         return None
 
     def model_statistics(self, scores: Array) -> Array:

@@ -188,7 +188,7 @@ class Cache:
                     and Path(error.filename or "").is_relative_to(self.folder)
                 ):
                     raise InputError(
-                        f"the cache {self.folder} is read-only, and lacks some steps of this run. Choose another with --cache."
+                        f"the cache {self.folder} is read-only, and lacks steps of this run. Give another --cache."
                     ) from None
                 raise
 

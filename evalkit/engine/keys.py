@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import cast
 
 from evalkit import kernels
 from evalkit.audio import Source, split_location
@@ -20,6 +19,7 @@ from evalkit.components.registry import installed
 from evalkit.engine.cache import Cache, publish, scratch_file, touch
 from evalkit.errors import InputError, LostEntry
 from evalkit.hashing import HashFiles, digest
+from evalkit.kernels.files import signatures
 from evalkit.version import __version__
 
 NUMERIC_LIBRARIES = ("numpy", "scipy", "av", "soundfile", "soxr", "desphere")
@@ -43,19 +43,23 @@ def fingerprint_of(component: Component) -> str:
         return component.fingerprint()
 
 
-def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
-    """The hash of each file that it names, and of each file in a folder that it names."""
-    named = list(map(str, component.files()))
-    hashes: dict[str, str | None] = {}
-    for path, content in zip(named, hash_files(named), strict=True):
-        if content is None and Path(path).is_dir():
-            inside = [str(each) for each in sorted(Path(path).rglob("*")) if not each.is_dir()]
-            hashes.update(zip(inside, hash_files(inside), strict=True))
+def named_paths(component: Component) -> list[str]:
+    """Each file that it names, and each file in a folder that it names."""
+    named, paths = list(map(str, component.files())), []
+    for path, size in zip(named, signatures(named)[:, 0].tolist(), strict=True):
+        if size < 0 and Path(path).is_dir():
+            paths += [str(each) for each in sorted(Path(path).rglob("*")) if not each.is_dir()]
         else:
-            hashes[path] = content
-    if unread := [path for path, content in hashes.items() if content is None]:
-        raise InputError(f"{component.kind} '{component.name}': cannot read {unread[0]}")
-    return cast(dict[str, str], hashes)
+            paths.append(path)
+    return paths
+
+
+def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
+    """The hash of each of those."""
+    hashes = hash_files(files := named_paths(component))
+    if None in hashes:
+        raise InputError(f"{component.kind} '{component.name}': cannot read {files[hashes.index(None)]}")
+    return dict(zip(files, map(str, hashes), strict=True))
 
 
 def dependencies(component: Component, hash_files: HashFiles) -> tuple[dict[str, str], dict[str, str]]:

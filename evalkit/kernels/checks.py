@@ -28,9 +28,15 @@ def _fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
     return len(shape) == len(wanted) and all(want in (None, got) for want, got in zip(wanted, shape, strict=True))
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    array = aligned_empty(shape, np.float32)
+    array.fill(0)
+    return array
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Starts on a cache line. NumPy's own arrays need not, and then every vector load takes two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
+    memory = np.empty(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
     return memory[start : start + size].view(dtype).reshape(shape)

@@ -178,7 +178,7 @@ class Codebook(_Mixture):
 
 
 class Products:
-    """weights (rows, dims) and biases (rows,), for finding each vector's highest values of weights @ vector + biases."""
+    """weights (rows, dims) and biases (rows,), to find each vector's highest values of weights @ vector + biases."""
 
     def __init__(self, weights: ArrayLike, biases: ArrayLike) -> None:
         weights = checked(weights, "weights", (None, None))
@@ -189,7 +189,7 @@ class Products:
         self._packed = _packed(terms, np.zeros(self.dims, np.float32), weights)
 
     def highest(self, vectors: ArrayLike, count: int) -> Floats:
-        """(vectors, `count` or more) Each one's `count` highest values among others, in no order. NaN fills the rest."""
+        """(vectors, `count` or more) Each one's `count` highest values among others, in no order; then NaN."""
         vectors = checked(vectors, "vectors", (None, self.dims))
         if count < 1:
             raise ValueError(f"count must be at least 1, not {count}")

@@ -60,7 +60,7 @@ def find_problems(
             notes.append(
                 f"{unknown:,} recording(s) of set '{name}' have no speaker, so a shared speaker would go unseen."
             )
-    if faults := [protocol.faults[row] for row in np.intersect1d(rows, list(protocol.faults))]:
+    if faults := [protocol.faults[row] for row in sorted(protocol.faults.keys() & rows.tolist())]:
         problems.append(first_few(faults, separator=" "))
     hashes: dict[str, str | None] = {}
     if digests is not None:

@@ -7,7 +7,7 @@ from typing import Any
 from evalkit.components import Component
 from evalkit.components.code import DISTRIBUTION, with_requirements
 from evalkit.components.registry import installed
-from evalkit.engine.keys import code_of, dependencies, fingerprint_of, named_files
+from evalkit.engine.keys import code_of, dependencies, fingerprint_of, named_files, named_paths
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError
 from evalkit.hashing import hash_files
@@ -52,7 +52,7 @@ def check(needed: Mapping[str, Any], components: Sequence[Component], where: str
             raise InputError(f"{where}: the weights of the {name} have changed since the export. Export it again.")
         if "dependencies" not in needed and component.kind == "fuser":  # format 1 has nothing on it
             continue
-        if added := named_files(component, lambda paths: [""] * len(paths)).keys() - files.keys():
+        if added := set(named_paths(component)) - files.keys():
             raise InputError(f"{where}: it was exported without {min(added)}, which the {name} now reads.")
         if not code.packages:
             continue

@@ -1,8 +1,8 @@
 """Users' lists as tables of text that remember their lines."""
 
 from evalkit.tables.containers import array_errors, format_of, read_arrays
-from evalkit.tables.files import AUDIO_FILES, files_below, find_files, speaker_folders
-from evalkit.tables.ids import ABSENT, find_ids
+from evalkit.tables.files import AUDIO_FILES, files_below, find_files, read_small_files, speaker_folders
+from evalkit.tables.ids import ABSENT, find_ids, in_one_form
 from evalkit.tables.meaning import Meaning
 from evalkit.tables.recordings import read_recordings
 from evalkit.tables.records import as_text
@@ -23,10 +23,12 @@ __all__ = [
     "find_files",
     "find_ids",
     "format_of",
+    "in_one_form",
     "read_arrays",
     "read_lines",
     "read_pairs",
     "read_recordings",
+    "read_small_files",
     "read_table",
     "speaker_folders",
     "spelled",

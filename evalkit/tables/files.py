@@ -3,12 +3,14 @@
 import fnmatch
 import os
 import re
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import polars as pl
 
 from evalkit.errors import InputError
+from evalkit.kernels.files import read_files
 
 _SUFFIXES = "wav flac sph ogg oga opus mp3 m4a mp4 aac amr 3gp webm mka wma caf aif aiff au"
 AUDIO_SUFFIXES = _SUFFIXES.split()
@@ -56,3 +58,10 @@ def _walk(folder: Path, prefix: str, above: frozenset[Path]) -> Iterator[str]:
             yield from _walk(folder / name, f"{prefix}{name}/", above | {real})
         else:
             yield prefix + name
+
+
+def read_small_files(paths: Sequence[str], size: int) -> list[memoryview | None]:
+    """The bytes of each file, sooner than one by one. None for one that is unreadable or of another size."""
+    for path in paths:
+        sys.audit("open", path, "rb", os.O_RDONLY)  # as `open` does, so that the cache knows what a plugin read
+    return read_files(paths, [size] * len(paths))

@@ -14,6 +14,11 @@ _SLICE = 1 << 18
 _EXTENSION = rf"(?i)\.({'|'.join(AUDIO_SUFFIXES)})$"
 
 
+def in_one_form(ids: pl.Series) -> pl.Series:
+    """Unicode's NFC. ASCII is that already, and is quicker to recognise than to normalise."""
+    return ids if ids.str.len_bytes().sum() == ids.str.len_chars().sum() else ids.str.normalize("NFC")
+
+
 def numbered(ids: pl.Series) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The row where each distinct id first is, and each row's number among those.
 

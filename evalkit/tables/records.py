@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from evalkit.errors import InputError, first_few
 from evalkit.tables.containers import NamedArrays
+from evalkit.tables.ids import in_one_form
 from evalkit.tables.layout import require_few_columns
 from evalkit.tables.meaning import Meaning
 from evalkit.tables.table import LABELS, Table, column_name
@@ -48,7 +49,7 @@ def as_text(path: Path, array: NDArray[Any]) -> pl.Series:
         words = pl.Series(array.tolist()).cast(pl.String)
     except (TypeError, ValueError, pl.exceptions.PolarsError):
         raise InputError(f"{path}: one of its arrays holds neither real numbers nor UTF-8 text.") from None
-    return words.str.strip_chars().str.normalize("NFC")
+    return in_one_form(words.str.strip_chars())
 
 
 def json_table(path: Path, lines: Iterable[tuple[int, str]]) -> Table:

@@ -14,6 +14,7 @@ from evalkit.chain.store import Step
 from evalkit.chain.trained import Stage, TrainedChain
 from evalkit.chain.training import accumulate, train
 from evalkit.components import Array, Batch, Dataset, Need, Pass, Trainable
+from evalkit.testing import shortcuts
 from evalkit.testing.dummy import DummySpeech
 from evalkit.testing.subject import Learnt, Outputs, Subject, by_row, poor_ranking
 
@@ -55,6 +56,11 @@ class InChain(Subject):
         if any(partner.reads_ids for partner in self.chain.trainables()):
             return None
         return InChain(self.component, self.chain, replace(self.speech, telling_ids=False))
+
+    def false_shortcut(self, learnt: Learnt) -> str | None:
+        if self.kind == "scorer":
+            return shortcuts.of_scorer(self._with(learnt), self.speech.tests(np.arange(len(self.speech.labels))))
+        return shortcuts.of_normalizer(learnt.component) if self.kind == "normalizer" else None
 
     def misdirection(self, learnt: Learnt) -> str | None:
         labels = self.speech.labels.ravel()

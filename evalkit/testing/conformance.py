@@ -115,6 +115,7 @@ class _Checks:
             "recording ids": self.recording_ids,
             "save and load": self.save_and_load,
             "thread safety": self.thread_safety,
+            "shortcuts": lambda: self.subject.false_shortcut(self.learnt.fresh()),
             "score direction": lambda: self.subject.misdirection(self.learnt.fresh()),
         }
         for name, find_problem in checks.items():

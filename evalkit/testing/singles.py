@@ -12,7 +12,7 @@ from evalkit.analysis.measuring import call_metric
 from evalkit.audio import Audio
 from evalkit.chain.calibration import Calibration
 from evalkit.chain.calls import calling
-from evalkit.chain.frontend import Alteration, FrontEnd
+from evalkit.chain.frontend import Alteration, FrontEnd, Signals
 from evalkit.components import Array, AudioStage, FeatureExtractor, Fuser, Metric, Reader, Roc, Vad, Windows
 from evalkit.components.data import read_only
 from evalkit.cost import Cost
@@ -92,6 +92,15 @@ class Extracting(Subject):
             if spoken and (joined := front_end.join(spoken).shape) != (shape := np.concatenate(spoken).shape):
                 raise PluginError(f"gave shape {joined} from `join`, not {shape}")
         return {("the frames", row): frames for row, frames in found.items()}
+
+    def false_shortcut(self, learnt: Learnt) -> str | None:
+        extractor = learnt.component
+        if not (self.sounds and extractor.keeps("extract_each", "extract")):
+            return None
+        heard = [(Audio(samples, self.rate), b"", Signals()) for samples in self.sounds.values()]
+        together = FrontEnd(extractor, self.rate).frames_of_each(heard)
+        alike = all(map(np.array_equal, together, (self._frames(extractor, name) for name in self.sounds)))
+        return None if alike else "`extract_each` gives other frames than `extract`."
 
     def _frames(self, extractor: FeatureExtractor, name: str) -> Array:
         sound = Audio(self.sounds[name], self.rate) if self.sounds else None

@@ -49,6 +49,10 @@ class Subject:
         """The same, with ids that say nothing. None for a kind that is given no ids."""
         return None
 
+    def false_shortcut(self, learnt: Learnt) -> str | None:
+        """Which of its optional, quicker ways gives other results than the plain one, if any."""
+        return None
+
     def misdirection(self, learnt: Learnt) -> str | None:
         """What is wrong with the direction of its scores, if anything."""
         return None

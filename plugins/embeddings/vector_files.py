@@ -9,8 +9,17 @@ import polars as pl
 
 from evalkit.components import Array
 from evalkit.errors import InputError, first_few
-from evalkit.kernels.files import read_files
-from evalkit.tables import ABSENT, as_text, find_files, find_ids, format_of, read_arrays, read_lines
+from evalkit.tables import (
+    ABSENT,
+    as_text,
+    find_files,
+    find_ids,
+    format_of,
+    in_one_form,
+    read_arrays,
+    read_lines,
+    read_small_files,
+)
 
 from . import kaldi
 from .arrays import finite_floats, load_npy, opening
@@ -23,7 +32,7 @@ ReadBlock = Callable[[Array], Array | None]
 class VectorFile:
     def __init__(self, path: Path, ids: pl.Series, read_one: ReadOne, read_block: ReadBlock | None = None) -> None:
         self.path, self._read_one, self._read_block = path, read_one, read_block
-        self._ids = ids.cast(pl.String).str.normalize("NFC")  # as in the protocol's lists
+        self._ids = in_one_form(ids.cast(pl.String))  # as in the protocol's lists
         self._rows = dict(zip(self._ids.to_list(), range(len(ids)), strict=True))
         if not len(ids):
             raise InputError(f"{path}: there are no vectors in it.")
@@ -139,7 +148,7 @@ def _read_alike(folder: Path, names: Sequence[str], rows: Array) -> Array | None
     first = load_npy(folder / names[rows[0]])
     paths = [f"{folder}/{names[row]}" for row in rows.tolist()]
     size = first.offset + first.nbytes  # type: ignore[attr-defined]
-    contents = list(filter(None, read_files(paths, np.full(len(paths), size))))
+    contents = list(filter(None, read_small_files(paths, size)))
     if len(contents) < len(paths) or first.size != max(first.shape, default=0):
         return None
     table = np.frombuffer(b"".join(contents), np.uint8).reshape(len(rows), -1)

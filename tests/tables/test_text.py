@@ -197,3 +197,25 @@ def test_any_bytes_give_a_table_or_an_input_error(saved):
                 assert str(path) in str(error)
                 outcomes.add("refused")
     assert outcomes == {"table", "refused"}
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", ",", ";"])
+@pytest.mark.parametrize(
+    "odd", ["", "a{0}b", "a{0}{0}c", "a{0}b{0}c{0}", "a{0}b{0}c{0}d", " a{0}b {0}c", '"a"{0}b{0}c', "# a", "é{0}b{0}c"]
+)
+def test_later_blocks_are_read_as_the_first_is(tmp_path, monkeypatch, separator, odd):
+    lines = [separator.join([f"model-{number % 3}-of-many", f"t{number}", "0.5"]) for number in range(90)]
+    lines[61] = odd.format(separator)
+    (path := tmp_path / "list").write_text("\n".join(lines) + "\n")
+
+    def outcome():
+        try:
+            table = text.read_table(path)
+        except InputError as error:
+            return str(error)
+        return table.cells.rows(), table.lines.to_list()
+
+    expected = outcome()
+    monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 100)
+    assert outcome() == expected

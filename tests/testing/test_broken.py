@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import evalkit
 from evalkit import components as kit
 from evalkit.errors import InputError
 from evalkit.testing import ConformanceError, DummySpeech, check
@@ -266,3 +267,28 @@ def test_what_the_caller_must_supply_is_named():
     with pytest.raises(ConformanceError, match="more `seconds`"):
         check(Patient)
     check(Patient, speech=DummySpeech(seconds=4))
+
+
+@pytest.mark.parametrize(
+    ("sound", "changes", "words"),
+    [
+        (Dot, {"symmetric": True, "score_block": lambda _, m, t: m["vectors"] @ (t.vectors + 1).T}, "change places"),
+        (Dot, {"score_pairs": lambda _, models, tests, rows, others: np.zeros(len(rows))}, "score_pairs"),
+        (Dot, {"highest": lambda _, models, count: lambda tests: np.ones((len(tests), count))}, "highest scores"),
+        (
+            "zt-norm",
+            {"symmetric": True, "test_statistics": lambda self, s, _: self.model_statistics(s) + 1},
+            "symmetric",
+        ),
+        (
+            "t-norm",
+            {"highest_used": lambda _: 5, "test_statistics": lambda _, s, __: s[:, :2] ** 2 + 1},
+            "highest_used",
+        ),
+        ("mfcc", {"extract_each": lambda self, each, rate: [self.extract(x[1:], rate) for x in each]}, "extract_each"),
+    ],
+)
+def test_a_shortcut_must_give_what_the_plain_way_does(sound, changes, words):
+    base = type(evalkit.component(sound)) if isinstance(sound, str) else sound
+    with pytest.raises(ConformanceError, match=f"'shortcuts'.*{words}"):
+        check(type("Hasty", (base,), {"__module__": __name__, **changes}))
