@@ -22,7 +22,8 @@ class Calibration:
     @classmethod
     def fit(cls, fuser: Fuser, trials: Trials, parts: Sequence[Array], cost: Cost, fitted_on: str) -> Self:
         """`parts` has each chain's scores. Only targets and non-targets count."""
-        evidence = _evidence(trials.judged, [scores[trials.is_judged] for scores in parts])
+        judged_parts = parts if trials.judged is trials else [scores[trials.is_judged] for scores in parts]
+        evidence = _evidence(trials.judged, judged_parts)
         with calling(fuser, f"the condition '{fitted_on}'"):
             return cls(fuser, checked_arrays(fuser.fit(evidence, read_only(trials.judged.labels), cost)), fitted_on)
 

@@ -20,7 +20,7 @@ Batches = Sequence[Batch]
 AgainstCohort = Callable[[Batch], Array]
 """From tests to their scores, a row each."""
 FEW_OF_A_COHORT = 1 / 8  # a scorer is asked for the highest scores alone if no more than this share of them count
-GROUP_BYTES = 256_000_000  # of models in memory at once
+GROUP_BYTES = 800_000_000  # of models in memory at once; the tests are read again for each group
 STORED_BLOCKS, STORED_FRAMES = 16, 500_000
 
 

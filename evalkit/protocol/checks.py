@@ -129,7 +129,7 @@ def _unchecked(protocol: Protocol, roles: Collection[str] | None) -> Iterator[st
         models = trials.models.index[trials.labels].astype(np.int64)
         tested = sessions[condition.test_rows[trials.tests.index[trials.labels]]]
         enrolled = condition.enroll_models * (len(sessions) + 1) + sessions[condition.enroll_rows]
-        if count := np.count_nonzero(np.isin(models * (len(sessions) + 1) + tested, enrolled) & (tested > 0)):
+        if count := np.count_nonzero(np.isin((models * (len(sessions) + 1) + tested)[tested > 0], enrolled)):
             within.append(f"{count:,} of {len(models):,} in {name}")
         if not tested.all():
             unknown.append(name)

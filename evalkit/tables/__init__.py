@@ -1,6 +1,6 @@
 """Users' lists as tables of text that remember their lines."""
 
-from evalkit.tables.containers import array_errors, format_of, read_arrays
+from evalkit.tables.containers import array_errors, format_of, read_arrays, take_rows
 from evalkit.tables.files import AUDIO_FILES, files_below, find_files, read_small_files, speaker_folders
 from evalkit.tables.ids import ABSENT, find_ids, in_one_form
 from evalkit.tables.meaning import Meaning
@@ -32,4 +32,5 @@ __all__ = [
     "read_table",
     "speaker_folders",
     "spelled",
+    "take_rows",
 ]

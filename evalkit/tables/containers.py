@@ -1,6 +1,9 @@
 """Files that are not text, known by their first bytes: arrays and workbooks are read, and the others named."""
 
+import math
+import mmap
 import re
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -14,6 +17,7 @@ from numpy.typing import NDArray
 
 from evalkit import limits
 from evalkit.errors import InputError, first_few, import_extra
+from evalkit.kernels.files import read_spans
 from evalkit.tables.meaning import Meaning
 
 NamedArrays = dict[str, NDArray[Any]]
@@ -21,6 +25,8 @@ NamedArrays = dict[str, NDArray[Any]]
 NPY, NPZ, MAT, HDF5 = "a NumPy array", "a NumPy archive", "a MATLAB file", "an HDF5 file"
 WORKBOOK, GZIP, UTF16 = "a workbook", "a gzip file", "UTF-16 text"
 _ZIP, _PICKLE = "a ZIP archive", "a Python pickle, which is never loaded since it can run code"
+_LARGE_BYTES = 16_000_000
+_ZIP_HEADER = struct.Struct("<26xHH")  # before each member: it ends in the lengths of the name and the extra field
 _SIGNATURES = {
     rb"\x93NUMPY": NPY,
     rb"MATLAB 5\.0": MAT,
@@ -88,7 +94,39 @@ def _npy(path: Path) -> NamedArrays:
 
 def _npz(path: Path) -> NamedArrays:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        return {name: np.asarray(array) for name, array in archive.items()}
+        members = zip(archive.files, archive.zip.infolist(), strict=True)
+        mapped = {name: _mapped(path, archive.zip, member) for name, member in members}
+        return {name: np.asarray(archive[name]) if array is None else array for name, array in mapped.items()}
+
+
+def _mapped(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any] | None:
+    """A large matrix of floats that is not compressed stays in its file."""
+    if member.compress_type != zipfile.ZIP_STORED or member.file_size < _LARGE_BYTES:
+        return None
+    with archive.open(member) as data:
+        if np.lib.format.read_magic(data) != (1, 0):
+            return None
+        shape, by_column, dtype = np.lib.format.read_array_header_1_0(data)
+        start = data.tell()
+        if dtype.kind != "f" or by_column or start + math.prod(shape) * dtype.itemsize != member.file_size:
+            return None
+        while data.read(1 << 20):  # for its checksum
+            pass
+    with path.open("rb") as file:
+        file.seek(member.header_offset)
+        start += _ZIP_HEADER.size + sum(_ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size)))
+    return np.memmap(path, dtype, "r", member.header_offset + start, shape)
+
+
+def take_rows(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """array[rows]. From a whole array that is mapped, they are read, so that its pages do not pile up in memory."""
+    if not (isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.flags.c_contiguous):
+        return np.asarray(array[rows])
+    size, path = array.nbytes // len(array), str(array.filename)
+    data, counts = read_spans([path] * len(rows), array.offset + size * rows.astype(np.int64), np.full(len(rows), size))
+    if (counts < size).any():
+        raise InputError(f"{path}: it has changed during the run, or cannot be read. Run again.")
+    return data.view(array.dtype).reshape(len(rows), *array.shape[1:])
 
 
 def _mat(path: Path) -> NamedArrays:

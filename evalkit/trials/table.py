@@ -133,9 +133,14 @@ class Trials:
         models, tests, columns = self.models.take(rows), self.tests.take(rows), _rows(self.columns, rows)
         return replace(self, models=models, tests=tests, classes=self.classes[rows], columns=columns, lines=None)
 
-    @cached_property
+    @property
     def judged(self) -> "Trials":
-        return self if self.is_judged.all() else self.take(self.is_judged)
+        return self if self._only_judged is None else self._only_judged
+
+    @cached_property
+    def _only_judged(self) -> "Trials | None":
+        """None if all are. A table that kept itself would hold its memory until the next full collection."""
+        return None if self.is_judged.all() else self.take(self.is_judged)
 
     def with_column(self, name: str, of_models: Any, of_tests: Any) -> "Trials":
         """With a value for each model and each test."""

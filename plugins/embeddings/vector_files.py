@@ -19,6 +19,7 @@ from evalkit.tables import (
     read_arrays,
     read_lines,
     read_small_files,
+    take_rows,
 )
 
 from . import kaldi
@@ -133,8 +134,7 @@ def _of_arrays(path: Path, arrays: dict[str, Array]) -> VectorFile:
 def _of_matrix(path: Path, ids: pl.Series, matrix: Array) -> VectorFile:
     if matrix.ndim < 2 or len(matrix) != len(ids):
         raise InputError(f"{path}: {len(ids):,} ids need a row each, but the shape is {matrix.shape}.")
-    matrix = np.asarray(matrix)
-    return VectorFile(path, ids, matrix.__getitem__, matrix.__getitem__)
+    return VectorFile(path, ids, matrix.__getitem__, partial(take_rows, matrix))
 
 
 def _of_folder(folder: Path) -> VectorFile:

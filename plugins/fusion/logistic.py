@@ -9,8 +9,9 @@ A few speakers can make most of that loss, and would then decide how parts are w
 count less, and only a common scale and the offset are then fitted to all trials alike.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -24,7 +25,24 @@ from .outliers import capped, speakers_of
 NEWTON_STEPS = 200
 REWEIGHTINGS = 3
 MANY_TRIALS, FEW_OF_A_CLASS = 30_000, 5_000
+BLOCK_TRIALS = 32_768  # they stay in the processor's cache
 SHORTEST_SECONDS = 0.1
+
+
+class _Class(NamedTuple):
+    inputs: Array
+    shares: Array
+
+    def thinned(self) -> "_Class":
+        stride = len(self.shares) // FEW_OF_A_CLASS + 1
+        return _Class(self.inputs[::stride], self.shares[::stride])
+
+
+class _Point(NamedTuple):
+    loss: float
+    vector: Array
+    gradient: Array
+    hessian: Array
 
 
 class Logistic(Fuser):
@@ -71,27 +89,36 @@ class Logistic(Fuser):
 
     def _regress(self, inputs: Array, labels: Array, shares: Array, prior: float) -> tuple[Array, float]:
         """The slopes and the offset. `shares` weighs each trial within its class."""
-        targets = np.count_nonzero(labels)
-        weights = shares * np.where(labels, prior / shares[labels].sum(), (1 - prior) / shares[~labels].sum())
-        others = np.where(labels, 1 - prior, prior) * self.misleading / (targets * (len(labels) - targets))
+        classes = [_Class(inputs[own], shares[own]) for own in (~labels, labels)]
+        return self._regress_classes(classes, prior)
+
+    def _regress_classes(self, classes: list[_Class], prior: float) -> tuple[Array, float]:
         # Each class counts half in the standardisation, so that repeating one class's trials changes nothing.
-        balanced = np.where(labels, 0.5 / targets, 0.5 / (len(labels) - targets))
-        varies = np.ptp(inputs, axis=0) > 0
-        centre = balanced @ inputs
-        centred = (inputs - centre) * varies
-        spread = np.where(varies, np.sqrt(balanced @ centred**2), 1)
-        design = np.vstack([(centred / spread).T, np.ones(len(labels))])  # (inputs + 1, trials)
+        lowest = np.minimum(*(each.inputs.min(axis=0) for each in classes))
+        varies = lowest < np.maximum(*(each.inputs.max(axis=0) for each in classes))
+        centre = sum(each.inputs.mean(axis=0) for each in classes) / 2
+        variance = sum(((each.inputs - centre) ** 2).mean(axis=0) for each in classes) / 2
+        spread = np.where(varies, np.sqrt(variance), 1)
+
+        blocks, pull = [], np.zeros(len(centre) + 1)
+        for each, sign, share in zip(classes, (1, -1), (1 - prior, prior), strict=True):
+            other = (1 - share) * self.misleading / math.prod(len(own.shares) for own in classes)
+            per_share = share / each.shares.sum()
+            for start in range(0, len(each.shares), BLOCK_TRIALS):
+                rows = slice(start, start + BLOCK_TRIALS)
+                standard = (each.inputs[rows] - centre) * (varies / spread)
+                design = sign * np.vstack([standard.T, np.ones(len(standard))])
+                blocks.append((design, each.shares[rows] * per_share + other))
+                pull += other * design.sum(axis=1)  # a trial of the other class has softplus(-m) = softplus(m) - m
+
         # The loss is of the order of the smaller prior, and so is the penalty.
         penalty = np.append(np.full(len(centre), self.ridge * min(prior, 1 - prior)), 0)
         logit = np.log(prior / (1 - prior))
-        design *= np.where(labels, -1.0, 1.0)
         starts = [np.append(np.zeros(len(centre)), logit)]
-        if len(labels) > MANY_TRIALS:  # from the fit to a few of them, only some steps remain
-            few = np.concatenate([_evenly(np.flatnonzero(own)) for own in (labels, ~labels)])
-            slopes, offset = self._regress(inputs[few], labels[few], shares[few], prior)
+        if sum(len(each.shares) for each in classes) > MANY_TRIALS:  # from the fit to a few, only some steps remain
+            slopes, offset = self._regress_classes([each.thinned() for each in classes], prior)
             starts.append(np.append(slopes * spread, offset + logit + slopes @ centre))
-        # A trial of the other class has softplus(-m) = softplus(m) - m.
-        solution = _minimise(design, weights + others, design @ others, penalty, starts)
+        solution = _minimise(blocks, pull, penalty, starts)
         slopes = solution[:-1] / spread
         return slopes, solution[-1] - logit - slopes @ centre
 
@@ -112,27 +139,30 @@ class Logistic(Fuser):
         return np.column_stack([scores, np.log(np.maximum(evidence.seconds, SHORTEST_SECONDS))])
 
 
-def _evenly(rows: Array) -> Array:
-    return rows[:: len(rows) // FEW_OF_A_CLASS + 1]
+def _minimise(blocks: list[tuple[Array, Array]], pull: Array, penalty: Array, starts: list[Array]) -> Array:
+    """Newton's method, with step halving, on weights . softplus(v design) - pull . v + penalty . v^2 / 2.
 
+    Each block has some trials' design (size of v, trials) and weights.
+    """
 
-def _minimise(design: Array, weights: Array, pull: Array, penalty: Array, starts: list[Array]) -> Array:
-    """Newton's method, with step halving, on weights . softplus(v design) - pull . v + penalty . v^2 / 2."""
+    def at(vector: Array) -> _Point:
+        loss = penalty @ vector**2 / 2 - pull @ vector
+        gradient, hessian = penalty * vector - pull, np.diag(penalty)
+        for design, weights in blocks:
+            margins = vector @ design
+            softplus = np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))
+            errors = np.exp(margins - softplus)
+            loss += weights @ softplus
+            gradient += design @ (weights * errors)
+            hessian += (design * (weights * errors * (1 - errors))) @ design.T
+        return _Point(loss, vector, gradient, hessian)
 
-    def loss_and_errors(vector: Array) -> tuple[float, Array]:
-        margins = vector @ design
-        softplus = np.log1p(np.exp(-np.abs(margins)))
-        softplus += np.maximum(margins, 0)
-        return weights @ softplus - pull @ vector + penalty @ vector**2 / 2, np.exp(margins - softplus)
-
-    vector, (loss, errors) = min(((start, loss_and_errors(start)) for start in starts), key=lambda each: each[1][0])
+    point = min(map(at, starts), key=lambda each: each.loss)
     for _ in range(NEWTON_STEPS):
-        gradient = design @ (weights * errors) - pull + penalty * vector
-        hessian = (design * (weights * errors * (1 - errors))) @ design.T + np.diag(penalty)
-        step = np.linalg.lstsq(hessian, gradient)[0]
-        if gradient @ step < 1e-12 * loss:  # the gain is near rounding, and the full step is safe
-            return vector - step
-        while (trial := loss_and_errors(vector - step))[0] > loss:
+        step = np.linalg.lstsq(point.hessian, point.gradient)[0]
+        if point.gradient @ step < 1e-12 * point.loss:  # the gain is near rounding, and the full step is safe
+            return point.vector - step
+        while (trial := at(point.vector - step)).loss > point.loss:
             step /= 2
-        vector, (loss, errors) = vector - step, trial
-    return vector
+        point = trial
+    return point.vector

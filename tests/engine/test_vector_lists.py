@@ -1,5 +1,7 @@
 """Lists like VoxCeleb's, where stored vectors serve on both sides, against the definitions in float64."""
 
+import shutil
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from numpy.testing import assert_allclose
 import evalkit
 from benchmarks import vectors as made
 from evalkit.engine.cache import Cache
+from evalkit.tables import containers
 from evalkit_plugins.transforms.cosine import Cosine
 
 TOP, COHORT = 20, 400
@@ -110,4 +113,17 @@ def test_one_bad_file_among_many_is_named(write, vector, cause):
     path = write("npy")
     np.save(bad := sorted(path.rglob("*.npy"))[-3], vector.astype(np.float32))
     with pytest.raises(evalkit.InputError, match=f"{bad.stem}.*{cause}"):
+        run(path)
+
+
+def test_a_large_archive_is_read_by_rows_and_its_checksum_still_counts(write, monkeypatch):
+    expected = run(path := write("npz")).scores
+    monkeypatch.setattr(containers, "_LARGE_BYTES", 1000)
+    assert isinstance(containers.read_arrays(path)["vectors"], np.memmap)
+    shutil.rmtree(path.with_name("cache"))
+    assert np.array_equal(run(path).scores, expected)
+    data = bytearray(path.read_bytes())
+    data[-5000] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(evalkit.InputError, match=r"vectors\.npz: damaged"):
         run(path)
