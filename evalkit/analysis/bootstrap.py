@@ -69,6 +69,7 @@ class Bootstrap:
         self.count = min(self.count, MOST_UNITS)
         self.second[self.second == self.first] = self.count  # the row of ones
         self.draws = _draw(self.count, resamples, seed)
+        self._stratum_numbers = contest.strata
         groups: list[Selection] = [ALL]
         if contest.strata is not None:
             groups = [np.flatnonzero(contest.strata == number) for number in range(contest.strata.max() + 1)]
@@ -128,14 +129,15 @@ class Bootstrap:
 
     def mean(self, values: Array, target: bool, which: slice) -> Array:
         """Some resamples' weighted means of a value per trial of one class."""
-        of_class, draws = self.labels == target, np.ascontiguousarray(self.draws[:, which])
-        spread = np.zeros(len(of_class))
-        spread[of_class] = values
+        draws, of_class = np.ascontiguousarray(self.draws[:, which]), np.flatnonzero(self.labels == target)
+        values = np.broadcast_to(values, of_class.shape)
+        counted = np.flatnonzero(values)
+        trials, values = of_class[counted], values[counted].astype(np.float64)
         means = np.zeros(draws.shape[1])
-        for rows, totals, shares in self._strata:
-            if (chosen := of_class[rows]).any():
-                sums = _sums(self.first[rows][chosen], self.second[rows][chosen], draws, spread[rows][chosen])
-                means += sums / totals[int(target), which] * shares[int(target), which]
+        for number, (_, totals, shares) in enumerate(self._strata):
+            own = ALL if self._stratum_numbers is None else self._stratum_numbers[trials] == number
+            sums = _sums(self.first[trials[own]], self.second[trials[own]], draws, values[own])
+            means += sums / totals[int(target), which] * shares[int(target), which]
         return means
 
 

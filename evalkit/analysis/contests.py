@@ -47,10 +47,11 @@ class Contest:
         if partitions is None and len(opponents) == 1:
             return cls(rows, classes == TARGET, counts)
         codes = 2 * (0 if partitions is None else partitions[rows]) + (classes == SPOOF)
-        distinct, strata = np.unique(codes, return_inverse=True)
-        shares = np.zeros((len(distinct), 2))
+        present = np.bincount(codes) > 0
+        strata = (np.cumsum(present) - 1)[codes]
+        shares = np.zeros((np.count_nonzero(present), 2))
         for each in np.flatnonzero(weights):
-            own = np.unique(strata[classes == each])
+            own = np.flatnonzero(np.bincount(strata[classes == each]))
             shares[own, int(each == TARGET)] = weights[each] / max(1, len(own))
         return cls(rows, classes == TARGET, counts, strata, shares)
 

@@ -14,6 +14,7 @@ from evalkit.analysis import Scored
 from evalkit.chain.calibration import Calibration
 from evalkit.chain.folds import TOO_FEW, cross_validate
 from evalkit.components import Array, Fuser
+from evalkit.components.parallel import with_threads
 from evalkit.components.registry import describe, installed, parse_spec
 from evalkit.cost import Cost
 from evalkit.errors import InputError
@@ -42,6 +43,7 @@ def write_llrs(scored: Scored, path: Path) -> None:
         raise InputError(f"{path}: there is no folder {path.parent}. Make it first.") from None
 
 
+@with_threads()
 def fuse_files(
     paths: Sequence[Path],
     key: Path | None,

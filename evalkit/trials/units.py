@@ -1,6 +1,6 @@
 """Who speaks in each trial, as far as the lists tell: the units of resampling and cross-validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -30,9 +30,16 @@ class Units:
     numbers: NDArray[Any]
     """Of the models and then the tests, each in the order of their sorted ids, so that no list's order matters."""
     source: Literal["stated", "ids", "prefixes", "labels", "none", "files"]
+    _latest: dict[int, Any] = field(default_factory=dict, repr=False)
 
     def in_trials(self, trials: Trials) -> tuple[NDArray[Any], NDArray[Any]]:
         """(trials,) The model's unit and the test's. A spoof goes with its model's speaker, whom it imitates."""
+        if id(trials) not in self._latest:  # each group of a breakdown asks again
+            self._latest.clear()
+            self._latest[id(trials)] = trials, self._in_trials(trials)
+        return self._latest[id(trials)][1]
+
+    def _in_trials(self, trials: Trials) -> tuple[NDArray[Any], NDArray[Any]]:
         judged = trials.judged
         models, tests = judged.models, judged.tests
         of_models = self.numbers[models.ranks][models.index]

@@ -31,11 +31,12 @@ SHORTEST_SECONDS = 0.1
 
 class _Class(NamedTuple):
     inputs: Array
+    """(inputs, trials)"""
     shares: Array
 
     def thinned(self) -> "_Class":
         stride = len(self.shares) // FEW_OF_A_CLASS + 1
-        return _Class(self.inputs[::stride], self.shares[::stride])
+        return _Class(self.inputs[:, ::stride], self.shares[::stride])
 
 
 class _Point(NamedTuple):
@@ -89,15 +90,15 @@ class Logistic(Fuser):
 
     def _regress(self, inputs: Array, labels: Array, shares: Array, prior: float) -> tuple[Array, float]:
         """The slopes and the offset. `shares` weighs each trial within its class."""
-        classes = [_Class(inputs[own], shares[own]) for own in (~labels, labels)]
+        classes = [_Class(inputs.T.compress(own, axis=1), shares[own]) for own in (~labels, labels)]
         return self._regress_classes(classes, prior)
 
     def _regress_classes(self, classes: list[_Class], prior: float) -> tuple[Array, float]:
         # Each class counts half in the standardisation, so that repeating one class's trials changes nothing.
-        lowest = np.minimum(*(each.inputs.min(axis=0) for each in classes))
-        varies = lowest < np.maximum(*(each.inputs.max(axis=0) for each in classes))
-        centre = sum(each.inputs.mean(axis=0) for each in classes) / 2
-        variance = sum(((each.inputs - centre) ** 2).mean(axis=0) for each in classes) / 2
+        lowest = np.minimum(*(each.inputs.min(axis=1) for each in classes))
+        varies = lowest < np.maximum(*(each.inputs.max(axis=1) for each in classes))
+        centre = sum(each.inputs.mean(axis=1) for each in classes) / 2
+        variance = sum(((each.inputs - centre[:, None]) ** 2).mean(axis=1) for each in classes) / 2
         spread = np.where(varies, np.sqrt(variance), 1)
 
         blocks, pull = [], np.zeros(len(centre) + 1)
@@ -106,8 +107,8 @@ class Logistic(Fuser):
             per_share = share / each.shares.sum()
             for start in range(0, len(each.shares), BLOCK_TRIALS):
                 rows = slice(start, start + BLOCK_TRIALS)
-                standard = (each.inputs[rows] - centre) * (varies / spread)
-                design = sign * np.vstack([standard.T, np.ones(len(standard))])
+                standard = (each.inputs[:, rows] - centre[:, None]) * (varies / spread)[:, None]
+                design = sign * np.vstack([standard, np.ones(standard.shape[1])])
                 blocks.append((design, each.shares[rows] * per_share + other))
                 pull += other * design.sum(axis=1)  # a trial of the other class has softplus(-m) = softplus(m) - m
 

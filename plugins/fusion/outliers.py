@@ -23,9 +23,9 @@ def capped(losses: Array, labels: Array, speakers: Array, outlying: float) -> Ar
     """
     weights = np.empty(len(losses))
     for of_class in (labels, ~labels):
-        sides = speakers[:, of_class]
+        sides = speakers.compress(of_class, axis=1)
         counts = np.bincount(sides.ravel())
         means = np.bincount(sides.ravel(), np.tile(losses[of_class], 2)) / np.maximum(counts, 1)
         cap = np.quantile(means[counts > 0], 1 - outlying) + 1e-30  # a loss can round to 0
-        weights[of_class] = (cap / np.maximum(means, cap))[sides].min(axis=0)
+        weights[of_class] = np.minimum(*(cap / np.maximum(means, cap))[sides])
     return weights
