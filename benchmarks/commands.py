@@ -1,4 +1,4 @@
-"""Times each command and Python function beyond `run`, on a small and a large input. Each runs once, from start to exit.
+"""Times each command and Python function beyond `run` once, from start to exit, on a small and a large input.
 
 Small is 10,000 trials, or 1.4 hours of audio. Large is 2 million trials, or 14 hours. Commands on audio share a cache.
 """
@@ -78,7 +78,8 @@ def on_audio(shop: Workshop, scale: float) -> Commands:
     yield "`export`", [*EVALKIT, "export", *run, "--out", system]
     yield "`enroll`", [*EVALKIT, "enroll", system, known, "--partition", "f", "--out", speaker]
     yield "`verify`", [*EVALKIT, "verify", system, questioned, speaker]
-    code = "v = evalkit.Verifier(a[0]); s = v.enroll('a', [a[1]], partition='f'); [v.verify(a[2], [s]) for _ in range(100)]"
+    code = "v = evalkit.Verifier(a[0]); s = v.enroll('a', [a[1]], partition='f')"
+    code += "; [v.verify(a[2], [s]) for _ in range(100)]"
     yield "`Verifier.verify`, 100 times", python(code, system, known, questioned)
     exhibits = ["--known", known, "--questioned", questioned, "--partition", "f"]
     yield "`case`", [*EVALKIT, "case", *run, *exhibits, "--out", folder / "case"]

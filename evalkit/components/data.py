@@ -172,7 +172,8 @@ class Batch:
         return replace(self, speakers=read_only(self.speakers), recordings=recordings, part_lengths=lengths)
 
     def take(self, examples: Iterable[int]) -> "Batch":
-        if examples == range(len(self)) or (rows := list(examples)) == list(range(len(self))):
+        rows = list(examples)
+        if rows == list(range(len(self))):
             return self.copy()
         return Batch(
             speakers=self.speakers[rows],

@@ -177,7 +177,7 @@ class Cache:
                     raise
                 self.read_only = True
             if not self.read_only:
-                held.callback(self._lock.unlink, missing_ok=True)
+                held.callback(self._end_run)
                 held.callback(self.prune, None)
             try:
                 yield
@@ -191,6 +191,11 @@ class Cache:
                         f"the cache {self.folder} is read-only, and lacks steps of this run. Give another --cache."
                     ) from None
                 raise
+
+    def _end_run(self) -> None:
+        if self._lock:
+            self._lock.unlink(missing_ok=True)
+        self._lock = None
 
     @property
     def is_shared_now(self) -> bool:
@@ -244,8 +249,8 @@ class Cache:
 
     def _live_runs(self) -> list[Path]:
         """Their locks."""
-        live = []
-        for path in self.folder.glob("runs/*-*.evalkit-lock"):
+        live = [self._lock] if self._lock else []  # on NFS, a process does not keep itself out of a lock
+        for path in set(self.folder.glob("runs/*-*.evalkit-lock")) - set(live):
             try:
                 with FileLock(path, timeout=0):
                     path.unlink(missing_ok=True)  # its run was killed

@@ -116,7 +116,7 @@ def _example_keys(step: Step, batch: Batch) -> Array:
     """Ids are in them, since any component can see those."""
     frames: Any = batch.read_frames
     contents = [frames.identify(source) if frames else None for source in batch.sources]
-    examples = zip(batch.recordings, contents, batch.speakers.tolist(), strict=True)
+    examples = zip(map(tuple, batch.recordings), contents, batch.speakers.tolist(), strict=True)
     prefix = step.key
     return np.array([digest((prefix, *example)) for example in examples], packs.INDEX["key"])
 
