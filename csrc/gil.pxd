@@ -8,7 +8,7 @@ cdef extern from "Python.h":
 
 
 cdef inline PyThreadState *release_for(Py_ssize_t values) noexcept:
-    return PyEval_SaveThread() if values > 300_000 else NULL
+    return PyEval_SaveThread() if values > 40_000 else NULL
 
 
 cdef inline void take_back(PyThreadState *released) noexcept nogil:

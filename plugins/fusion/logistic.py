@@ -97,8 +97,8 @@ class Logistic(Fuser):
         # Each class counts half in the standardisation, so that repeating one class's trials changes nothing.
         lowest = np.minimum(*(each.inputs.min(axis=1) for each in classes))
         varies = lowest < np.maximum(*(each.inputs.max(axis=1) for each in classes))
-        centre = sum(each.inputs.mean(axis=1) for each in classes) / 2
-        variance = sum(((each.inputs - centre[:, None]) ** 2).mean(axis=1) for each in classes) / 2
+        centre = np.mean([each.inputs.mean(axis=1) for each in classes], axis=0)
+        variance = np.mean([((each.inputs - centre[:, None]) ** 2).mean(axis=1) for each in classes], axis=0)
         spread = np.where(varies, np.sqrt(variance), 1)
 
         blocks, pull = [], np.zeros(len(centre) + 1)
