@@ -83,7 +83,9 @@ class Chain:
     def symmetric(self) -> bool:
         """Whether the stages after the front end treat an enrolment and a test alike."""
         scorer, normalizer = self.scorer, self.normalizer
-        scores_alike = scorer.symmetric and scorer.keeps("symmetric", "enroll", "score_block", "score_test")
+        scores_alike = scorer.symmetric and scorer.keeps(
+            "symmetric", "enroll", "score_block", "score_test", "score_trials"
+        )
         normalises_alike = normalizer is None or (
             normalizer.symmetric and normalizer.keeps("symmetric", "model_statistics", "test_statistics")
         )

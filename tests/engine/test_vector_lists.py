@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import evalkit
 from benchmarks import vectors as made
+from evalkit.chain.stages import Chain
 from evalkit.engine.cache import Cache
 from evalkit.tables import containers
 from evalkit_plugins.transforms.cosine import Cosine
@@ -127,3 +128,13 @@ def test_a_large_archive_is_read_by_rows_and_its_checksum_still_counts(write, mo
     path.write_bytes(data)
     with pytest.raises(evalkit.InputError, match=r"vectors\.npz: damaged"):
         run(path)
+
+
+def test_a_subclass_with_its_own_score_trials_is_not_taken_as_symmetric():
+    class Own(Cosine):
+        def score_trials(self, models, tests, model_rows, test_rows):
+            return models["vectors"][model_rows, 0]
+
+    backend = evalkit.component("stored-vectors", path=__file__)
+    assert Chain(backend=backend, scorer=Cosine()).symmetric
+    assert not Chain(backend=backend, scorer=Own()).symmetric
