@@ -153,8 +153,9 @@ class Cache:
 
     def require_room(self, needed: float, purpose: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        if needed > (free := shutil.disk_usage(self.folder).free):
-            free += self.prune(max(0, self.size() - (needed - free)))
+        free = shutil.disk_usage(self.folder).free
+        if needed > free and (keep := self.size() - (needed - free)) >= 0:  # else pruning would be in vain
+            free += self.prune(keep)
         if needed > free:
             raise OSError(
                 errno.ENOSPC,

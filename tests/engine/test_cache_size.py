@@ -115,3 +115,11 @@ def test_a_warm_cache_may_be_read_only(tiny, tmp_path):
     assert "18 of 18 scores" in warm.stderr
     assert cold.returncode == 2
     assert "is read-only, and lacks" in cold.stderr
+
+
+def test_nothing_is_pruned_for_a_step_that_cannot_fit_anyway(tmp_path, monkeypatch):
+    entries = old_entries(cache := Cache(tmp_path / "cache"), 3)
+    with_free_space(monkeypatch, cache, 4_000_000)
+    with pytest.raises(OSError, match="the features will take"):
+        cache.require_room(5_000_000, "the features")
+    assert all(entry.path.exists() for entry in entries)
