@@ -1,7 +1,7 @@
 """Times whole commands against plain NumPy, or against an earlier release of evalkit.
 
 The contenders take turns, each from start-up to exit with an empty cache, and each counts at the median of its tries.
-A missed goal is only reported. The exit status is 1 if their error rates differ.
+A missed goal is only reported. The exit status is 1 if error rates differ that should not.
 """
 
 import argparse
@@ -93,6 +93,7 @@ class Job:
     goal: float
     """The least ratio of the other's time to evalkit's."""
     contenders: Callable[[Bench], Pair]
+    same_eer: bool = True
 
 
 EARLIER, TENTH = "the earlier release", "a tenth of it"
@@ -102,9 +103,13 @@ JOBS = {
     "plda": Job("PLDA with AS-norm", EARLIER, 4, lambda bench: bench.releases(*bench.vector_job("npz", "plda"))),
     "kaldi": Job("AS-norm from a Kaldi archive", EARLIER, 4, lambda bench: bench.releases(*bench.vector_job("ark"))),
     "npy": Job("AS-norm from a folder of .npy", EARLIER, 4, lambda bench: bench.releases(*bench.vector_job("npy"))),
-    "tenfold": Job("Ten times the vectors and trials", TENTH, 1 / 11, Bench.tenfold),
+    "tenfold": Job("Ten times the vectors and trials", TENTH, 1 / 11, Bench.tenfold, same_eer=False),
     "best": Job(
-        "`best` on the speech", EARLIER, 2, lambda bench: bench.releases("run", bench.shop.speech, "-s", "best")
+        "`best` on the speech",
+        EARLIER,
+        2,
+        lambda bench: bench.releases("run", bench.shop.speech, "-s", "best"),
+        same_eer=False,  # its fuser has changed
     ),
     "short-files": Job(
         "100,000 two-second files",
@@ -158,7 +163,7 @@ def main() -> None:
                 rival(other)
                 contender(own)
         print(row(cells(job, own, other)), flush=True)
-        if job.against != TENTH and abs(own.eer - other.eer) > EER_TOLERANCE:
+        if job.same_eer and abs(own.eer - other.eer) > EER_TOLERANCE:
             differing.append(f"{job.title}: the EERs differ.")
     print(f"\n{hardware()}. Scale {options.scale:g}; synthetic vectors and scores. Peak MB includes mapped files.")
     sys.exit("\n".join(differing) or 0)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from evalkit.chain.cohorts import Cohorts
 from evalkit.chain.frontend import FrontEnd
 from evalkit.chain.handles import load_rows
-from evalkit.chain.scoring import Cohorts, score_trials
+from evalkit.chain.scoring import score_trials
 from evalkit.chain.stages import ENROLL, SLOTS, TEST, Chain
 from evalkit.chain.trained import TrainedChain
 from evalkit.components import UNKNOWN_SPEAKER, Arrays, AudioStage, Batch, Frames, Transform

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from evalkit.chain import scoring
+from evalkit.chain.cohorts import Cohorts
 from evalkit.chain.handles import Handle
 from evalkit.chain.pooling import means
 from evalkit.chain.scoring import Batches
@@ -45,7 +46,7 @@ class TrainedChain:
     title: str = ""
     stages: tuple[Stage, ...] = ()
     """The first of `chain.trainables()`: all of them, once training is done."""
-    cohorts: scoring.Cohorts | None = None
+    cohorts: Cohorts | None = None
 
     def train(self, source: TrainingData, seed: int, count: int | None = None) -> Self:
         """With the remaining stages trained too, or only up to the first `count`."""
@@ -81,7 +82,7 @@ class TrainedChain:
             return self
         sets = {role: own.batches for role, own in data.others.items()} if data else {}
         z_cohort, t_cohort = sets.get("z-cohort", []), sets.get("t-cohort", [])
-        cohorts = scoring.Cohorts(self.scorer, self.stages[-1].trained, self.tests(z_cohort), self.models(t_cohort))
+        cohorts = Cohorts(self.scorer, self.stages[-1].trained, self.tests(z_cohort), self.models(t_cohort))
         if self.chain.symmetric and _same_examples(z_cohort, t_cohort):
             return replace(self, cohorts=replace(cohorts, symmetric=True))
         statistics = cohorts.of_models(self.store, self.title, cohorts.models)

@@ -1,7 +1,6 @@
 """The content-addressed cache. Deleting it, at any moment, loses only time."""
 
 import errno
-import io
 import math
 import os
 import re
@@ -10,25 +9,18 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import platformdirs
-import safetensors.numpy
-import xxhash
 from filelock import FileLock, Timeout
 from pydantic import ByteSize, TypeAdapter
 
-from evalkit.chain.store import Entry
-from evalkit.components import Arrays
+from evalkit.engine.entries import SUFFIX, FileEntry, touch
 from evalkit.errors import InputError, LostEntry
 from evalkit.kernels.files import signatures
 
-SUFFIX = ".evalkit"
 OWN_FILE = re.compile(r"[0-9a-f]{16,32}(\.partial)?\.evalkit")  # pruning touches no other
-CHECKSUM_BYTES = 16
 LIMIT_VARIABLE = "EVALKIT_CACHE_LIMIT"
 SHARE_OF_DISK = 0.2  # of the room that the cache has: its own size, and the free space
 LARGEST_DEFAULT_LIMIT = 50e9
@@ -52,76 +44,11 @@ def parse_size(text: str, where: str) -> int:
     raise InputError(f"{where}{text}: give a size with its unit, such as 500MB or 20GB.")
 
 
-def discard(path: Path) -> LostEntry:
-    path.unlink(missing_ok=True)
-    return LostEntry(path, damaged=True)
-
-
-def open_entry(path: str) -> int:
-    """A descriptor. Until a folder is opened, NFS remembers that a worker's new entry was once missing from it."""
-    with suppress(FileNotFoundError):
-        return os.open(path, os.O_RDONLY)
-    try:
-        for folder in reversed(Path(path).parents[:3]):
-            os.scandir(folder).close()
-        return os.open(path, os.O_RDONLY)
-    except FileNotFoundError:
-        raise LostEntry(Path(path)) from None
-
-
-def touch(path: Path) -> bool:
-    """Mark a file as in use, for pruning. Says whether it exists."""
-    with suppress(OSError):
-        os.utime(path)
-    return path.is_file()
-
-
-@contextmanager
-def scratch_file(folder: Path) -> Iterator[BinaryIO]:
-    """A file that disappears unless it is given its final name with `publish`."""
-    path = folder / f"{uuid.uuid4().hex}.partial{SUFFIX}"
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with path.open("wb", buffering=128_000) as file:
-            yield file
-    except OSError as error:
-        error.filename = error.filename or str(folder)
-        raise
-    finally:
-        path.unlink(missing_ok=True)
-
-
-def publish(file: BinaryIO, path: Path) -> None:
-    file.close()
-    try:
-        Path(file.name).replace(path)
-    except FileNotFoundError:
-        raise LostEntry(path) from None
-
-
-@dataclass(frozen=True)
-class FileEntry(Entry):
-    """Named arrays on disk: a checksum, then safetensors."""
-
-    path: Path
-
-    def write(self, arrays: Arrays) -> int:
-        data = safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-        with scratch_file(self.path.parent) as file:
-            file.write(xxhash.xxh3_128_digest(data))
-            file.write(data)
-            publish(file, self.path)
-        return len(data)
-
-    def read(self) -> Arrays:
-        with io.FileIO(open_entry(str(self.path))) as file:
-            checksum, data = file.read(CHECKSUM_BYTES), file.readall()
-        if xxhash.xxh3_128_digest(data) != checksum:
-            raise discard(self.path)
-        return dict(sorted(safetensors.numpy.load(data).items()))
-
-    def remove(self) -> None:
-        self.path.unlink(missing_ok=True)
+def _stated_limit() -> float | None:
+    stated = os.environ.get(LIMIT_VARIABLE, "").strip()
+    if stated.lower() == "none":
+        return math.inf
+    return parse_size(stated, f"{LIMIT_VARIABLE}=") if stated else None
 
 
 class Cache:
@@ -134,10 +61,7 @@ class Cache:
         """Set once a step missed frames: then none that were let go count as found."""
         self.read_only = False
         self._lock: Path | None = None
-        stated = os.environ.get(LIMIT_VARIABLE, "").strip()
-        self._stated_limit = (
-            math.inf if stated.lower() == "none" else parse_size(stated, f"{LIMIT_VARIABLE}=") if stated else None
-        )
+        self._stated_limit = _stated_limit()
 
     def path(self, kind: str, key: str) -> Path:
         return self.folder / kind.replace(" ", "-") / key[:1] / f"{key}{SUFFIX}"
@@ -183,11 +107,8 @@ class Cache:
             try:
                 yield
             except OSError as error:
-                if (
-                    self.read_only
-                    and error.errno in _READ_ONLY
-                    and Path(error.filename or "").is_relative_to(self.folder)
-                ):
+                in_cache = Path(str(error.filename)).is_relative_to(self.folder)
+                if self.read_only and in_cache and error.errno in _READ_ONLY:
                     raise InputError(
                         f"the cache {self.folder} is read-only, and lacks steps of this run. Give another --cache."
                     ) from None
@@ -234,10 +155,9 @@ class Cache:
 
     def prune(self, keep_bytes: float | None = 0) -> int:
         """Remove the least recently used entries down to a size, or to the limit. Returns the bytes freed."""
-        starts = [
-            int(lock.name.partition("-")[0]) - 1 for lock in self._live_runs()
-        ]  # file times lag the clock a little
-        spare_from, files = min([time.time(), *starts]), self.files()
+        starts = [int(lock.name.partition("-")[0]) for lock in self._live_runs()]
+        spare_from = min(starts) - 1 if starts else time.time()  # file times lag the clock a little
+        files = self.files()
         size, freed = sum(file.size for file in files), 0
         excess = size - (self.limit(size) if keep_bytes is None else keep_bytes)
         for file in files:

@@ -13,7 +13,8 @@ import xxhash
 from evalkit.audio import split_location
 from evalkit.chain.store import Executor
 from evalkit.components import Array
-from evalkit.engine.cache import SUFFIX, Cache, FileEntry, touch
+from evalkit.engine.cache import Cache
+from evalkit.engine.entries import SUFFIX, FileEntry, touch
 from evalkit.errors import LostEntry
 from evalkit.hashing import digest, hash_files
 from evalkit.kernels.files import signatures

@@ -16,7 +16,7 @@ from evalkit.audio import Audio, Source, decode
 from evalkit.audio.decoding import decode_plain
 from evalkit.chain.frontend import FrontEnd, Signals
 from evalkit.components import Array, Frames
-from evalkit.engine.cache import scratch_file
+from evalkit.engine.entries import scratch_file
 from evalkit.engine.executor import stop_if_cancelled
 from evalkit.engine.packs import PackWriter
 from evalkit.engine.store import CachedStore

@@ -16,7 +16,8 @@ from evalkit.chain.calls import calling
 from evalkit.components import Component, watching
 from evalkit.components.code import Code, installed_versions
 from evalkit.components.registry import installed
-from evalkit.engine.cache import Cache, publish, scratch_file, touch
+from evalkit.engine.cache import Cache
+from evalkit.engine.entries import publish, scratch_file, touch
 from evalkit.errors import InputError, LostEntry
 from evalkit.hashing import HashFiles, digest
 from evalkit.kernels.files import signatures

@@ -13,7 +13,7 @@ import numpy as np
 import xxhash
 
 from evalkit.components import Array, Frames
-from evalkit.engine.cache import SUFFIX, discard, open_entry, publish, scratch_file, touch
+from evalkit.engine.entries import SUFFIX, discard, open_entry, publish, scratch_file, touch
 from evalkit.errors import LostEntry
 from evalkit.kernels.files import read_spans
 

@@ -13,8 +13,9 @@ from evalkit.chain.calls import calling, recordings_of
 from evalkit.chain.store import Entry, Executor, Reading, Step, Store
 from evalkit.components import Array, Arrays, Batch, Component
 from evalkit.engine import packs
-from evalkit.engine.cache import Cache, FileEntry, scratch_file
+from evalkit.engine.cache import Cache
 from evalkit.engine.contents import Contents
+from evalkit.engine.entries import FileEntry, scratch_file
 from evalkit.engine.keys import ComponentKeys
 from evalkit.errors import PluginError
 from evalkit.hashing import digest

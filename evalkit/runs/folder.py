@@ -1,5 +1,6 @@
 """Run folders: results.json, score files, the trials behind them, and report.html."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -52,7 +53,7 @@ def write_folder(results: Results, out: Path, page: Callable[[], str], derived: 
         _check_owner(out)
         files = _DataFiles(stage)
         entries = list(files.list_scores(results))
-        html, *hashes = in_parallel(lambda job: job(), [page, *files.jobs])
+        html, *hashes = in_parallel(operator.call, [page, *files.jobs])
         data = dict(zip(stage.names, hashes, strict=True))
         stage.path(_REPORT).write_text(html, encoding="utf-8", newline="\n")
         index_path = stage.path(FILE_LIST)

@@ -1,10 +1,14 @@
 """Score files as named systems."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from evalkit.analysis import Scored
+from evalkit.components.parallel import in_parallel, with_threads
 from evalkit.errors import InputError
 from evalkit.runs.keyed import keyed
 from evalkit.text import readable
@@ -16,6 +20,7 @@ from evalkit.trials.stored import run_folder
 ALL_TRIALS = "all"
 
 
+@with_threads()
 def read_systems(
     sources: Sequence[Path | tuple[Path, Path]], key: Path | None, speakers: Sequence[Path], meanings: Meanings
 ) -> list[Scored]:
@@ -30,7 +35,15 @@ def read_systems(
     shared = None if key is None else described(load_key(key, meanings, paths[0]))
     scored = []
     for name, source in zip(short_names(paths), sources, strict=True):
-        file = load_pair(*source, meanings) if isinstance(source, tuple) else load_scores(source, meanings, shared)
+        if isinstance(source, tuple):
+            file = load_pair(*source, meanings)
+        else:
+            # A long key is sorted for its checks meanwhile.
+            jobs: list[Callable[[], Any]] = [
+                partial(load_scores, source, meanings, shared),
+                lambda: shared and shared.has_repeats,
+            ]
+            file = in_parallel(operator.call, jobs)[0]
         if shared is None:
             file = replace(file, trials=described(file.trials))
         elif meanings.key.targets_only and len(file.trials) > len(shared):

@@ -298,7 +298,8 @@ def _clean(cell: pl.Expr) -> pl.Expr:
 
 def _shared(column: pl.Series) -> pl.Series:
     """Store each long id once: a trial list repeats them. Polars keeps up to 12 bytes in the cell itself."""
-    if not (column.str.len_bytes() > 12).any():
+    has_numbers = column.head(1).cast(pl.Float64, strict=False).is_not_null().any()  # those seldom repeat
+    if has_numbers or not (column.str.len_bytes() > 12).any():
         return column
     firsts, index = numbered(column)
     return (column.gather(firsts) + "").gather(index) if 2 * len(firsts) < len(column) else column

@@ -25,7 +25,7 @@ from evalkit.components import (
     Ubm,
     Vad,
 )
-from evalkit.engine.cache import FileEntry
+from evalkit.engine.entries import FileEntry
 from evalkit.engine.executor import single_threaded_blas
 from evalkit.errors import InputError, PluginError
 from evalkit.testing import singles

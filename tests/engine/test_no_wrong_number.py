@@ -15,7 +15,7 @@ import evalkit
 from evalkit import InputError
 from evalkit.chain.store import silent
 from evalkit.components import Batch, Ubm, VectorBackend
-from evalkit.engine.cache import FileEntry
+from evalkit.engine.entries import FileEntry
 from evalkit.engine.executor import single_threaded_blas, threads
 from evalkit.kernels import Gaussians
 from evalkit.protocol import load_protocol
