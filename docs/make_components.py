@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from evalkit.cli.inventory import option_rows, summary
+from evalkit.cli.installed import option_rows, summary
 from evalkit.components.hooks import COMPONENT_HOOKS
 from evalkit.components.registry import DISTRIBUTION, installed
 

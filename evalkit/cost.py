@@ -35,7 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-class OperatingPoint(NamedTuple):
+class ErrorWeights(NamedTuple):
     """The cost at one prior is `miss` Pmiss + `false_alarm` Pfa."""
 
     miss: float
@@ -100,13 +100,13 @@ class Cost(Options):
         return self.p_target if isinstance(self.p_target, tuple) else (self.p_target,)
 
     @property
-    def points(self) -> list[OperatingPoint]:
+    def points(self) -> list[ErrorWeights]:
         """One per prior, normalised if this cost is."""
         points = []
         for prior in self.priors:
             miss, false_alarm = self.c_miss * prior, self.c_fa * (1 - prior)
             scale = min(miss, false_alarm) if self.normalize else 1
-            points.append(OperatingPoint(miss / scale, false_alarm / scale))
+            points.append(ErrorWeights(miss / scale, false_alarm / scale))
         return points
 
     @property

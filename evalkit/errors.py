@@ -24,7 +24,8 @@ class LostEntry(Exception):
 
     def __init__(self, path: object, damaged: bool = False) -> None:
         super().__init__(path, damaged)
-        self.path, self.damaged = path, damaged
+        self.path = path
+        self.damaged = damaged
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -42,7 +42,8 @@ def signature(file: str) -> Signature | None:
 def hash_file(file: str) -> str | None:
     """None for a file that cannot be read."""
     try:
-        descriptor, state = os.open(file, os.O_RDONLY), xxhash.xxh3_128()
+        descriptor = os.open(file, os.O_RDONLY)
+        state = xxhash.xxh3_128()
         try:  # plain system calls, since each further one hands the GIL over
             while block := os.read(descriptor, 1 << 20):
                 state.update(block)
@@ -57,7 +58,10 @@ def hash_files(files: Sequence[str], sizes: NDArray[np.int64] | None = None) -> 
     """`sizes` are those of `signatures`, where they are at hand."""
     sizes = signatures(files)[:, 0] if sizes is None else sizes
     small = read_files(files, np.where(sizes <= SMALL_FILE_BYTES, sizes, -1))
-    return [
-        xxhash.xxh3_128_hexdigest(data) if data is not None else hash_file(file) if size >= 0 else None
-        for file, data, size in zip(files, small, sizes.tolist(), strict=True)
-    ]
+    hashes: list[str | None] = []
+    for file, data, size in zip(files, small, sizes.tolist(), strict=True):
+        if data is not None:
+            hashes.append(xxhash.xxh3_128_hexdigest(data))
+        else:
+            hashes.append(hash_file(file) if size >= 0 else None)
+    return hashes

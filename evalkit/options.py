@@ -78,3 +78,14 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: byte {error.start} is not UTF-8 text. Save the file as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
+
+
+def has_path(value: Any) -> bool:
+    return any(map(has_path, value)) if type(value) in (list, tuple) else isinstance(value, Path)
+
+
+def located(value: Any, start: Path) -> Any:
+    """An option's value, with each path in it made absolute from `start`."""
+    if type(value) in (list, tuple):
+        return type(value)(located(item, start) for item in value)
+    return (start / value.expanduser()).resolve() if isinstance(value, Path) else value

@@ -31,7 +31,8 @@ def short_form(source: Model, folder: Path) -> dict[str, Any] | None:
 
 
 def system_table(model: Model, recipe: str | None, folder: Path) -> dict[str, Any]:
-    recipe, recipes = recipe or DEFAULT_RECIPE, installed().names("recipe")
+    recipe = recipe or DEFAULT_RECIPE
+    recipes = installed().names("recipe")
     if recipe not in recipes:
         raise InputError(f"there is no recipe called '{recipe}'. {suggest(str(recipe), recipes)}")
     if (claim := _claim(model, folder)) is None:

@@ -11,15 +11,15 @@ import numpy as np
 from evalkit import kernels
 from evalkit.analysis import Questions, Results, evaluate
 from evalkit.analysis.paired import point_names
-from evalkit.analysis.verdicts import NOTHING_TO_CHOOSE
+from evalkit.analysis.sweep_choice import NOTHING_TO_CHOOSE
 from evalkit.chain.store import Progress, silent
 from evalkit.components.parallel import with_threads
 from evalkit.components.registry import installed
 from evalkit.cost import Cost
+from evalkit.engine.attempts import carry_out
 from evalkit.engine.cache import Cache
 from evalkit.engine.keys import versions
 from evalkit.engine.plan import Plan, make_variants
-from evalkit.engine.runner import carry_out
 from evalkit.errors import InputError
 from evalkit.protocol import load_protocol
 from evalkit.system import SystemFile, SystemSource

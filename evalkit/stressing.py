@@ -11,9 +11,9 @@ from evalkit import report
 from evalkit.analysis import Questions, Results, evaluate
 from evalkit.analysis.results import CLEAN, GRID, KIND, LEVEL
 from evalkit.chain.store import Progress, silent
+from evalkit.engine.attempts import carry_out
 from evalkit.engine.cache import Cache
 from evalkit.engine.plan import Plan, Variant, make_variants
-from evalkit.engine.runner import carry_out
 from evalkit.errors import InputError, suggest
 from evalkit.options import Options, read_toml
 from evalkit.protocol import Protocol
@@ -70,7 +70,9 @@ def robustness(
     questions = Questions(metrics=metrics, baseline=f"{KIND}={CLEAN}", resamples=resamples, seed=seed)
     chosen = _Grid.parse(read_toml(Path(grid)), str(grid))
     conditions = [condition] if condition else []
-    clean = make_plan(protocol, systems, conditions, data, settings, None, seed, 1, no_speech, allow_commands)
+    clean = make_plan(
+        protocol, systems, conditions, data, settings, seed=seed, no_speech=no_speech, allow_commands=allow_commands
+    )
     judged = condition or _last_labelled(clean.protocol)
     files = load_systems(systems)
     variants: list[Variant] = []
@@ -82,7 +84,9 @@ def robustness(
     if out is not None:
         report.check_out(out)
 
-    scored, reused = carry_out(plan, lambda run: (run.scored(), run.store.reused), Cache(cache), jobs, None, progress)
+    scored, reused = carry_out(
+        plan, lambda run: (run.scored(), run.store.reused), Cache(cache), jobs, progress=progress
+    )
     usual = ["eer", "cllr"] if all(one.llrs is not None for one in scored) else ["eer"]
     questions = replace(questions, metrics=metrics or usual)
     results = evaluate(scored, plan.protocol.cost, provenance=provenance(plan) | {GRID: chosen.name}, **vars(questions))

@@ -15,7 +15,7 @@ from evalkit.chain.stages import SLOTS, USES, Background, Chain
 from evalkit.components import AudioStage, Backend, Component, Fuser, Transform
 from evalkit.components.registry import describe, installed
 from evalkit.errors import InputError, suggest
-from evalkit.options import Options, read_toml
+from evalkit.options import Options, has_path, located, read_toml
 from evalkit.text import readable
 
 Spec = str | dict[str, Any]
@@ -103,7 +103,8 @@ class SystemFile:
         assert not callable(source)
         beside = folder is not None and (folder / source).is_file()
         path = folder / source if folder and beside else installed().find_file("system", source)
-        table, start = read_toml(path), path.resolve().parent
+        table = read_toml(path)
+        start = path.resolve().parent
         name = str(table.get("name", readable(path.stem)))
         try:
             return cls(name, _with_model(table, start), str(path), start)
@@ -125,12 +126,14 @@ class SystemFile:
         for tag, overrides in _Table.parse(table, self.where).when.items():
             settings.tags.add((self.where, tag))
             changed = _changed(table, overrides)
-            parsed = _Table.parse(changed, where := f"{self.where}: when.{tag}")
+            where = f"{self.where}: when.{tag}"
+            parsed = _Table.parse(changed, where)
             for slot in overrides.keys() & _SLOTS.keys():  # also for tags that are not in use
                 spec = getattr(parsed, slot)
                 if spec is not None and (slot not in _WITH_DEFAULTS or "use" in _as_table(spec)):
                     installed().create(_SLOTS[slot], spec, f"{where}: {slot}")
-            table = changed if tag in tags else table
+            if tag in tags:
+                table = changed
         whole = settings.under([""], ["fuser"] if table.get("parts") else [*_SLOTS, "transforms", "partition"])
         table = _changed(table, whole)
         if not table.get("parts"):
@@ -221,9 +224,9 @@ class SystemFile:
         component = installed().create(base, spec | changes, where)
         # A path in the file starts at the file; one from the command line, at the working directory.
         start = dict.fromkeys(changes, Path.cwd())
-        given = {key: value for key, value in component if key in component.model_fields_set or _has_path(value)}
+        given = {key: value for key, value in component if key in component.model_fields_set or has_path(value)}
         component = component.model_copy(
-            update={key: _located(value, start.get(key, self.folder)) for key, value in given.items()}
+            update={key: located(value, start.get(key, self.folder)) for key, value in given.items()}
         )
         if not isinstance(component, Backend):
             return component
@@ -240,16 +243,6 @@ def _with_model(table: Mapping[str, Any], folder: Path) -> Mapping[str, Any]:
         return table
     own = {key: value for key, value in table.items() if key not in ("model", "recipe")}
     return _changed(recipes.system_table(table["model"], table.get("recipe"), folder), own)
-
-
-def _has_path(value: Any) -> bool:
-    return any(map(_has_path, value)) if type(value) in (list, tuple) else isinstance(value, Path)
-
-
-def _located(value: Any, start: Path) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(_located(item, start) for item in value)
-    return (start / value.expanduser()).resolve() if isinstance(value, Path) else value
 
 
 def _changed(table: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

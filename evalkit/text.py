@@ -89,7 +89,8 @@ class FileNames:
         stem = _NOT_IN_FILE_NAMES.sub("_", stem.encode(encoding, "replace").decode(encoding))
         if not stem or _WINDOWS_DEVICE.match(stem):
             stem = "_" + stem
-        candidate, copies = stem + suffix, 1
+        candidate = stem + suffix
+        copies = 1
         while self._owners.setdefault((folder, unicodedata.normalize("NFD", candidate).casefold()), owner) != owner:
             copies += 1
             candidate = f"{stem}~{copies}{suffix}"

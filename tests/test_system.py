@@ -1,7 +1,7 @@
 import pytest
 
 from evalkit import InputError
-from evalkit.cli.arguments import option_value, option_values
+from evalkit.cli.parsing import option_value, option_values
 from evalkit.system import Settings, SystemFile
 
 GMM = {"features": "mfcc", "ubm": "gmm", "backend": "map", "scorer": "llr"}

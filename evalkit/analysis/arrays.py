@@ -11,7 +11,7 @@ from evalkit.analysis.results import Results
 from evalkit.analysis.scored import Scored
 from evalkit.cost import Cost
 from evalkit.trials import checks
-from evalkit.trials.reading import from_arrays
+from evalkit.trials.arrays import from_arrays
 
 
 def evaluate_scores(

@@ -46,12 +46,14 @@ class Bootstrap:
 
     def __init__(self, trials: Trials, contest: Contest, units: Units, resamples: int, seed: tuple[int, ...]) -> None:
         self.labels = np.ascontiguousarray(contest.labels, np.bool_)
-        self.resamples, random = resamples, np.random.default_rng([*seed, 0])
+        self.resamples = resamples
+        random = np.random.default_rng([*seed, 0])
         self.of_speakers = trials.has_ids and units.source in ("stated", "ids")
         if trials.has_ids:
             first, second = (unit[contest.rows] for unit in units.in_trials(trials))
             present = np.zeros((2, max(first.max(initial=0), second.max(initial=0)) + 1), bool)  # (label, unit)
-            present[self.labels.view(np.uint8), first] = present[self.labels.view(np.uint8), second] = True
+            for side in (first, second):
+                present[self.labels.view(np.uint8), side] = True
             used = np.any(present, axis=0)
             self.count, self.fewest = int(used.sum()), int(present.sum(1).min())
             self.what = units.describe(self.count)
@@ -59,7 +61,8 @@ class Bootstrap:
             row_of[used] = _deal(self.count, random)
             self.first, self.second = row_of[first], row_of[second]
         else:
-            self.count, self.fewest = len(self.labels), int(np.bincount(self.labels, minlength=2).min())
+            self.count = len(self.labels)
+            self.fewest = int(np.bincount(self.labels, minlength=2).min())
             self.what = "single trials (speakers unknown)"
             self.first = np.empty(self.count, np.uint16)
             self.first[np.argsort(self.labels, kind="stable")] = _deal(self.count, random)
@@ -78,7 +81,8 @@ class Bootstrap:
         # A resample that lacks a class has no ROC.
         self.usable = shares.sum(0).min(0) > 0
         self.draws = np.ascontiguousarray(self.draws[:, self.usable])
-        totals, shares = np.maximum(totals[..., self.usable], 1), shares[..., self.usable]
+        totals = np.maximum(totals[..., self.usable], 1)
+        shares = shares[..., self.usable]
         self._strata = list(map(_Stratum, groups, totals, shares / shares.sum(0)))
 
     def sample(self, values: Array) -> Sample:
@@ -129,10 +133,12 @@ class Bootstrap:
 
     def mean(self, values: Array, target: bool, which: slice) -> Array:
         """Some resamples' weighted means of a value per trial of one class."""
-        draws, of_class = np.ascontiguousarray(self.draws[:, which]), np.flatnonzero(self.labels == target)
+        draws = np.ascontiguousarray(self.draws[:, which])
+        of_class = np.flatnonzero(self.labels == target)
         values = np.broadcast_to(values, of_class.shape)
         counted = np.flatnonzero(values)
-        trials, values = of_class[counted], values[counted].astype(np.float64)
+        trials = of_class[counted]
+        values = values[counted].astype(np.float64)
         means = np.zeros(draws.shape[1])
         for number, (_, totals, shares) in enumerate(self._strata):
             own = ALL if self._stratum_numbers is None else self._stratum_numbers[trials] == number
@@ -150,7 +156,8 @@ def _sums(first: Array, second: Array, draws: Array, values: Array) -> Array:
     """(weightings,) The sum of draws[first] * draws[second] * values."""
     if not _fills_table(len(values), draws):
         return _ranking.weigh_values(first, second, draws, values) if len(values) else np.zeros(draws.shape[1])
-    size, counts = len(draws), draws.astype(np.float64)
+    size = len(draws)
+    counts = draws.astype(np.float64)
     table = np.bincount(first.astype(np.intp) * size + second, values, size * size).reshape(size, size)
     return np.einsum("uw,uw->w", counts, table @ counts)
 
@@ -161,8 +168,11 @@ class Resampled(Roc):
     def __init__(self, bootstrap: Bootstrap, scores: Array, roc: Roc, counted: Callable[[], Array]) -> None:
         """`counted` marks the bootstrap's trials among `roc.trials`."""
         self._counted = counted
-        self._bootstrap, self._scores, self._roc = bootstrap, np.ascontiguousarray(scores, np.float64), roc
-        self.usable, self.count = bootstrap.usable, bootstrap.draws.shape[1]
+        self._bootstrap = bootstrap
+        self._scores = np.ascontiguousarray(scores, np.float64)
+        self._roc = roc
+        self.usable = bootstrap.usable
+        self.count = bootstrap.draws.shape[1]
         super().__init__(self._thinned_corners, self._mean_loss, lambda: roc.scored, self._weights)
 
     def single(self, index: int) -> Roc:
@@ -183,11 +193,14 @@ class Resampled(Roc):
 
     def _weights(self, which: slice = slice(None)) -> Array:
         """(resamples, trials) A spoof counts as often as its model's speaker was drawn."""
-        bootstrap, judged, models = self._bootstrap, self._counted(), self.trials.models
+        bootstrap = self._bootstrap
+        judged = self._counted()
+        models = self.trials.models
         once = len(bootstrap.draws) - 1
         of_model = np.full(len(models), once)
         of_model[models.index[judged]] = bootstrap.first
-        first, second = of_model[models.index], np.full(len(judged), once)
+        first = of_model[models.index]
+        second = np.full(len(judged), once)
         first[judged], second[judged] = bootstrap.first, bootstrap.second
         draws = bootstrap.draws[:, which].T.astype(np.float64)
         return draws[:, first] * draws[:, second]

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from evalkit.analysis.intervals import interval
-from evalkit.analysis.measuring import Chosen, Measured, Subset, measure
+from evalkit.analysis.measuring import Measured, measure
+from evalkit.analysis.metrics import Chosen
 from evalkit.analysis.paired import Estimate, against_rest
 from evalkit.analysis.results import Members, OperatingPoint, Row
 from evalkit.analysis.scored import Scored
+from evalkit.analysis.subsets import Subset
 from evalkit.analysis.thresholds import FALSE_ALARM, MISS, THRESHOLD, Errors, Rate, Threshold
 from evalkit.cost import Cost
 from evalkit.errors import InputError
@@ -22,9 +24,8 @@ log = logging.getLogger(__name__)
 
 def estimate(repeats: Sequence[Scored], subset: Subset, chosen: Chosen, cost: Cost) -> Estimate:
     first = repeats[0]
-    if len({one.seed for one in repeats}) < len(repeats) or any(
-        one.trials.digest != first.trials.digest for one in repeats
-    ):
+    seed_is_repeated = len({one.seed for one in repeats}) < len(repeats)
+    if seed_is_repeated or len({one.trials.digest for one in repeats}) > 1:
         raise InputError(f"two sets of scores are called '{first.system}' on '{first.condition}'. Rename one.")
     measured = [measure(one, subset, chosen, cost) for one in repeats]
     undefined = {name: reason for one in measured for name, reason in one.undefined.items()}
@@ -69,13 +70,16 @@ def at_threshold(
     found: Estimate, subset: Subset, thresholds: Sequence[Threshold], errors: Sequence[Errors]
 ) -> Estimate:
     """With the error rates at each seed's threshold."""
-    row, samples, tests = found.row, dict(found.samples), []
+    row = found.row
+    samples = dict(found.samples)
+    tests = []
     values: dict[str, float | None] = {THRESHOLD: float(np.mean([each.value for each in thresholds]))}
     intervals, undefined, repeats = dict(row.intervals), dict(row.undefined), dict(row.repeats)
     for name, target in ((MISS, True), (FALSE_ALARM, False)):
         rates = [each.rate(target, subset.rows) for each in errors]
         if (rate := _mean_rate(rates)) is None:
-            values[name], undefined[name] = None, f"there are no {'target' if target else 'non-target'} trials"
+            values[name] = None
+            undefined[name] = f"there are no {'target' if target else 'non-target'} trials"
             continue
         values[name] = rate.value
         if len(rates) > 1:
@@ -88,15 +92,14 @@ def at_threshold(
         if rest and (test := against_rest(row, name, rate, rest)):
             tests.append(test)
     first = thresholds[0]
+    point = OperatingPoint.model_validate(values | {"chosen_on": first.chosen_on, "of": first.of_system})
     changes = {
         "metrics": row.metrics | values,
         "intervals": intervals,
         "undefined": undefined,
         "repeats": repeats,
         "spread": _spread(repeats),
-        "operating_point": OperatingPoint.model_validate(
-            values | {"chosen_on": first.chosen_on, "of": first.of_system}
-        ),
+        "operating_point": point,
     }
     return Estimate(row.model_copy(update=changes), samples, tests)
 

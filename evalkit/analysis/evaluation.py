@@ -1,6 +1,6 @@
 """From systems' scores to results: metrics, intervals, breakdowns, thresholds and tests."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,21 +9,20 @@ import numpy as np
 from evalkit.analysis import thresholds
 from evalkit.analysis.contests import cost_notes
 from evalkit.analysis.estimates import at_threshold, estimate
-from evalkit.analysis.measuring import Chosen, applies, choose_metrics
+from evalkit.analysis.gate import judge
+from evalkit.analysis.metrics import Chosen, applicable, choose_metrics
+from evalkit.analysis.notes import breakdown_notes, unit_notes
 from evalkit.analysis.paired import Baseline, Estimate, compare, compare_groups, pair_up, point_names
 from evalkit.analysis.questions import Questions
-from evalkit.analysis.results import MetricInfo, Results, Row
+from evalkit.analysis.results import Choice, MetricInfo, Results
 from evalkit.analysis.scored import Scored
 from evalkit.analysis.subsets import subsets, with_first_seconds
+from evalkit.analysis.sweep_choice import choose_points
 from evalkit.analysis.thresholds import Errors, Threshold
-from evalkit.analysis.verdicts import choose_points, judge
 from evalkit.components.parallel import with_threads
 from evalkit.cost import Cost
-from evalkit.errors import InputError, first_few
-from evalkit.text import settings
-from evalkit.trials import SECONDS, Trials, checks
-from evalkit.trials.breakdowns import breakdowns, has_columns, sides_taken
-from evalkit.trials.units import FEWEST_UNITS
+from evalkit.errors import InputError
+from evalkit.trials import Trials, checks
 from evalkit.version import __version__
 
 
@@ -41,9 +40,11 @@ def evaluate(scored: Sequence[Scored], cost: Cost, *, provenance: Mapping[str, A
         for values in (one.scores, one.llrs):
             if values is not None:
                 checks.require_scores(one.trials, values, one.system)
-    chosen = _applicable(choose_metrics(questions.metrics), scored, questions.metrics)
+    chosen = applicable(choose_metrics(questions.metrics), scored, questions.metrics)
     baseline = Baseline.of(questions.baseline, scored)
-    scored, choices = choose_points(scored, chosen, cost) if questions.choose else (scored, [])
+    choices: list[Choice] = []
+    if questions.choose:
+        scored, choices = choose_points(scored, chosen, cost)
     lists = list({id(one.trials): one.trials for one in scored}.values())
     questions.require_columns(with_first_seconds(lists))
 
@@ -59,9 +60,9 @@ def evaluate(scored: Sequence[Scored], cost: Cost, *, provenance: Mapping[str, A
         for one, base in pairs
         if one.row.trials != base.row.trials
     ]
-    notes += _unit_notes(rows) if questions.resamples else []
+    notes += unit_notes(rows) if questions.resamples else []
     notes += [note for trials in lists for note in cost_notes(trials, cost)]
-    notes += _breakdown_notes(scored, lists, questions)
+    notes += breakdown_notes(scored, lists, questions)
     return Results(
         rows=rows,
         comparisons=comparisons,
@@ -129,8 +130,9 @@ def _thresholds(
     """One for each seed. A gate asks whether the baseline's threshold still serves, so there all take that."""
     found = []
     for one in repeats:
-        bases = [each for each in scored if baseline.serves(each, one)] if questions.gate and questions.at_fa else []
-        owner = next((each for each in bases if each.seed == one.seed), bases[0] if bases else one)
+        owner = one
+        if questions.gate and questions.at_fa and (bases := [each for each in scored if baseline.serves(each, one)]):
+            owner = next((each for each in bases if each.seed == one.seed), bases[0])
         if threshold := thresholds.find_threshold(owner, scored, cost, questions):
             found.append(threshold if owner is one else replace(threshold, of_system=baseline.point or owner.system))
     return found
@@ -140,43 +142,3 @@ def _gated(metrics: Sequence[MetricInfo], questions: Questions) -> list[MetricIn
     """Those asked for, and the rates at a threshold; or else the first."""
     names = [*questions.metrics, thresholds.MISS, thresholds.FALSE_ALARM]
     return [info for info in metrics if info.name in names] or [next(info for info in metrics if info.shown)]
-
-
-def _breakdown_notes(scored: Sequence[Scored], lists: Sequence[Trials], questions: Questions) -> Iterator[str]:
-    described = dict(zip(map(id, lists), with_first_seconds(lists), strict=True))
-    for terms in breakdowns(questions.by):
-        names = " and ".join(term.name for term in terms)
-        lacking = [one for one in scored if not has_columns(described[id(one.trials)], terms)]
-        if places := dict.fromkeys(f"{one.system} on {one.condition}" for one in lacking):
-            yield f"Not broken down by {names}, which their trials lack: {first_few(places)}."
-        for trials in described.values():
-            yield from sides_taken(trials, terms)
-        timed = [one for one in scored if any(SECONDS in (term.column(one.trials) or "") for term in terms)]
-        if timed and len({one.system for one in scored}) > 1:
-            yield f"All systems are grouped by the seconds of speech that {timed[0].system} found."
-
-
-def _applicable(chosen: Chosen, scored: Sequence[Scored], asked: Sequence[str]) -> Chosen:
-    kept = []
-    for info, metric in chosen:
-        if any(applies(metric, one) for one in scored):
-            kept.append((info, metric))
-        elif info.name in asked and not info.needs_llrs:
-            raise InputError(f"{info.name} needs spoof trials, with scores, and there are none.")
-        elif info.name in asked:
-            raise InputError(
-                f"{info.name} needs calibrated LLRs, and there are none. If score files hold LLRs, add --llr. "
-                f"A run calibrates a condition that has `calibrate_on`, or at least {FEWEST_UNITS} speakers."
-            )
-    return kept
-
-
-def _unit_notes(rows: Sequence[Row]) -> Iterator[str]:
-    too_few = [row for row in rows if not row.resampled]
-    names = (f"{row.condition} {settings(row.group)}".strip() for row in too_few if row.targets and row.nontargets)
-    if places := dict.fromkeys(names):
-        yield (
-            f"No intervals or tests for {first_few(places)}: they need {FEWEST_UNITS} speakers in each class of trial."
-        )
-    if any(row.resampled and not row.of_speakers for row in rows):
-        yield "The speakers are unknown, so intervals and p-values may be too small for new ones. Give the speakers."

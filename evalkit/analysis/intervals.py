@@ -54,7 +54,8 @@ def interval(value: float, sample: Sample, bounds: tuple[float, float]) -> tuple
     elif reach <= rounding:
         return None
     elif math.isfinite(high - low):  # on the logit scale
-        odds, factor = (value - low) / (high - value), _factor(reach / (value - low) + reach / (high - value))
+        odds = (value - low) / (high - value)
+        factor = _factor(reach / (value - low) + reach / (high - value))
         return high - (high - low) / (1 + odds / factor), high - (high - low) / (1 + odds * factor)
     elif math.isfinite(low) and value > low:  # on the logarithmic scale
         factor = _factor(reach / (value - low))

@@ -103,7 +103,8 @@ def against_rest(row: Row, metric: str, group: Rate, rest: Rate) -> Test | None:
     """No error is taken to be less than that of independent trials at the pooled rate: few errors hardly vary."""
     if group.sample is None or rest.sample is None:
         return None
-    units, trials = min(group.sample.units, rest.sample.units), group.trials + rest.trials
+    units = min(group.sample.units, rest.sample.units)
+    trials = group.trials + rest.trials
     pooled = (group.value * group.trials + rest.value * rest.trials) / trials
     binomial = math.sqrt(pooled * (1 - pooled) * (1 / group.trials + 1 / rest.trials))
     error = max(standard_error(group.sample.resampled - rest.sample.resampled, units), binomial)

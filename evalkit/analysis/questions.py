@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from evalkit import limits
-from evalkit.analysis.measuring import choose_metrics
+from evalkit.analysis.metrics import choose_metrics
 from evalkit.errors import InputError, suggest
 from evalkit.trials import Trials
 from evalkit.trials.breakdowns import breakdowns, groups, has_columns

@@ -49,6 +49,9 @@ class MetricInfo(Record):
             return show(value)
         return f"{value * (100 if self.percent else 1):{'+' if signed else ''}z.{self.decimals}f}"
 
+    def with_unit(self, value: float) -> str:
+        return self.display(value) + ("%" if self.percent else "")
+
 
 class OperatingPoint(Record):
     threshold: float
@@ -182,7 +185,8 @@ class Results(Record):
 
     @property
     def _weighting(self) -> list[str]:
-        columns, sentences = ", ".join(self.cost.equalise), []
+        columns = ", ".join(self.cost.equalise)
+        sentences = []
         kinds = {row.equalised for row in self.rows if row.targets} if self.cost.equalise else set()
         for equalised in sorted(kinds, reverse=True):
             conditions = dict.fromkeys(row.condition for row in self.rows if row.equalised == equalised)

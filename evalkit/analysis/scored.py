@@ -79,7 +79,9 @@ class _OldAccount(Record):
 def _decision(partition: str, key: str, value: Any) -> Decision:
     part, _, label = key.rpartition(": ")
     subject = label.removesuffix(" examples")
-    kind: Any = "option" if subject == label else "cohort" if subject.endswith("cohort") else "training"
+    kind: Any = "option"
+    if subject != label:
+        kind = "cohort" if subject.endswith("cohort") else "training"
     return Decision(subject=subject, value=value, kind=kind, partition=partition, part=part)
 
 

@@ -1,17 +1,64 @@
 """Each list of trials whole, and in the groups that were asked for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from evalkit.analysis.contests import ALL, Selection
-from evalkit.analysis.measuring import Subset
+from evalkit.analysis.bootstrap import Bootstrap, TooFewUnits
+from evalkit.analysis.contests import ALL, CLASSES, NONTARGETS, Contest, Selection
 from evalkit.analysis.questions import Questions
 from evalkit.cost import Cost
 from evalkit.tables.ids import at_places, places_of
-from evalkit.trials import NONTARGET, SECONDS, SPOOF, Trials
+from evalkit.trials import NONTARGET, SECONDS, SPOOF, TARGET, UNLABELLED, Trials
 from evalkit.trials.breakdowns import Term, breakdowns, groups, has_columns
 from evalkit.trials.units import Units, find_units
+
+
+class Subset:
+    """A list's trials, or one group of them, with the contests and resamples that all systems on it share."""
+
+    def __init__(
+        self,
+        trials: Trials,
+        cost: Cost,
+        group: dict[str, str],
+        rows: Selection,
+        units: Units | None = None,
+        resamples: int = 0,
+        seed: tuple[int, ...] = (),
+    ) -> None:
+        """Without `units`, it is not resampled."""
+        self.trials = trials
+        self.cost = cost
+        self.group = group
+        self.rows = rows
+        self._units = units
+        self._resamples = resamples
+        self._seed = seed
+        self._contests: dict[object, tuple[Contest, Bootstrap | None]] = {}
+
+    def contest(self, opponents: Mapping[str, float] = NONTARGETS) -> tuple[Contest, Bootstrap | None]:
+        key = tuple(opponents.items())
+        if key not in self._contests:
+            contest = Contest.of(self.trials, self.rows, self.cost, opponents)
+            bootstrap = None
+            if self._units is not None:
+                with suppress(TooFewUnits):
+                    bootstrap = Bootstrap(self.trials, contest, self._units, self._resamples, self._seed)
+            self._contests[key] = contest, bootstrap
+        return self._contests[key]
+
+    def lacks(self, opponents: Mapping[str, float]) -> str | None:
+        """Why that contest cannot be judged, if it cannot."""
+        counts = self.contest(opponents)[0].counts
+        if not counts.any() and (self.trials.classes[self.rows] == UNLABELLED).all():
+            return "the trials have no labels"
+        names = {"nontarget": "non-target"}
+        if self.trials.countermeasure:
+            names = {"target": "bona fide", "nontarget": "spoof"}
+        missing = [name for name in ("target", *opponents) if not counts[CLASSES.get(name, TARGET)]]
+        return f"there are no {names.get(missing[0], missing[0])} trials" if missing else None
 
 
 def subsets(lists: Sequence[Trials], cost: Cost, questions: Questions) -> Iterator[Subset]:
@@ -26,7 +73,8 @@ def subsets(lists: Sequence[Trials], cost: Cost, questions: Questions) -> Iterat
         stream = (questions.seed, 0 if trials.has_ids else number)
         parts: list[tuple[dict[str, str], Selection]] = [({}, ALL)]
         for terms in breakdowns(questions.by):
-            parts += _groups(described, terms) if has_columns(described, terms) else ()
+            if has_columns(described, terms):
+                parts += _groups(described, terms)
         for group, rows in parts:
             yield Subset(trials, cost, group, rows, units.get(trials.digest), questions.resamples, stream)
 

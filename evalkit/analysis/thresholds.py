@@ -8,10 +8,10 @@ import numpy as np
 
 from evalkit.analysis.contests import ALL, Contest, Selection
 from evalkit.analysis.intervals import Sample
-from evalkit.analysis.measuring import Subset
 from evalkit.analysis.questions import Questions
 from evalkit.analysis.results import MetricInfo
 from evalkit.analysis.scored import Account, Scored
+from evalkit.analysis.subsets import Subset
 from evalkit.components import Array
 from evalkit.cost import Cost
 from evalkit.trials import NONTARGET
@@ -50,9 +50,10 @@ def calibration_sources(scored: Sequence[Account]) -> dict[str, str]:
 def counterpart(one: Scored, scored: Sequence[Scored], sources: Mapping[str, str]) -> Scored | None:
     """The same system's scores on its calibration condition, if its options are the same there."""
     place = one.system, one.sweep, one.seed, one.options, sources.get(one.condition)
-    return next(
-        (each for each in scored if (each.system, each.sweep, each.seed, each.options, each.condition) == place), None
-    )
+    for each in scored:
+        if (each.system, each.sweep, each.seed, each.options, each.condition) == place:
+            return each
+    return None
 
 
 def find_threshold(one: Scored, scored: Sequence[Scored], cost: Cost, questions: Questions) -> Threshold | None:
@@ -107,7 +108,8 @@ class Errors:
         if not members.any():
             return None
         shares = None if contest.trial_shares is None else contest.trial_shares[of_class][members]
-        value, trials = float(np.average(wrong[members], weights=shares)), int(members.sum())
+        value = float(np.average(wrong[members], weights=shares))
+        trials = int(members.sum())
         if bootstrap is None or (units := bootstrap.units_among(np.flatnonzero(of_class)[members])) < FEWEST_UNITS:
             return Rate(value, trials, None)
         errors, totals = (bootstrap.mean(each, target, ALL) for each in (wrong & members, members))

@@ -52,7 +52,8 @@ class Container:
             for packet in self._container.demux(track):
                 coded_bytes += packet.size
                 for frame in packet.decode():
-                    check_size(rate, self.channels, count := count + frame.samples)
+                    count += frame.samples
+                    check_size(rate, self.channels, count)
                     pieces += [piece.to_ndarray() for piece in to_float.resample(frame)]
         except (av.FFmpegError, ValueError) as error:
             raise BadAudio(f"damaged or cut short ({error}). Copy it again") from None

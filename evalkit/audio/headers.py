@@ -120,11 +120,15 @@ def _sphere(file: BinaryIO, magic: bytes, size: int) -> Header:
         raise BadAudio(f"SPHERE coded as {fields.get('sample_coding', order)!r} is not supported. Convert it to WAV")
     width = number("sample_n_bytes") if coding == "pcm" else 1
     if coding == "pcm":
-        rising, falling = "0123".startswith(order), "3210".endswith(order)
+        rising = "0123".startswith(order)
+        falling = "3210".endswith(order)
         if not 1 <= width <= 4 or (width > 1 and (len(order) < 2 or not (rising or falling))):
             raise BadAudio("damaged SPHERE header: sample_n_bytes and sample_byte_format give no known order of bytes")
-        subtype = "PCM_S8" if width == 1 else f"PCM_{8 * width}"
-        coding = ("pcm16" if rising else "pcm16-be") if width == 2 else f"{subtype} {'LITTLE' if rising else 'BIG'}"
+        if width == 2:
+            coding = "pcm16" if rising else "pcm16-be"
+        else:
+            subtype = "PCM_S8" if width == 1 else f"PCM_{8 * width}"
+            coding = f"{subtype} {'LITTLE' if rising else 'BIG'}"
     if (declared := length * channels * width) > size - offset:
         raise cut_short(declared, size - offset, "bytes of samples")
     if not length or size - offset - declared > _PADDING_BYTES:
@@ -174,7 +178,8 @@ def _wav(file: BinaryIO, size: int) -> Header:
         length = int.from_bytes(chunks.get(b"fact", b"")[:4], "little") or None
         if tag == _WAV_GSM:
             coded = declared // _gsm.BLOCK_BYTES * _gsm.BLOCK_SAMPLES
-            coding, length = "gsm", length or coded
+            coding = "gsm"
+            length = length or coded
             if length > coded:
                 raise cut_short(length, coded, "samples")
     return Header(rate, channels, length, coding, offset)

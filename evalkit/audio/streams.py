@@ -68,8 +68,12 @@ def to_samples(channel: NDArray[Any], coding: str) -> Samples:
 
 
 def open_stream(source: Source, closing: ExitStack) -> Stream:
-    opener = _run if source.command else _from_archive if split_location(source.path)[1] else _open
-    file = opener(source.path, closing)
+    if source.command:
+        file = _run(source.path, closing)
+    elif split_location(source.path)[1]:
+        file = _from_archive(source.path, closing)
+    else:
+        file = _open(source.path, closing)
     size = os.fstat(file.fileno()).st_size
     if size == 0:
         raise BadAudio("it gave no audio" if source.command else "the file is empty")
@@ -84,7 +88,9 @@ def open_stream(source: Source, closing: ExitStack) -> Stream:
         return _libsndfile(file, size, header, closing)
     if header.coding == "mp3":
         return _ffmpeg(file, size, closing)
-    rate, channels, length = header.sample_rate, header.channels, header.length or 0
+    rate = header.sample_rate
+    channels = header.channels
+    length = header.length or 0
     if header.coding == "shorten":
         return Stream(rate, channels, length, "pcm16", read_all=partial(_unshorten, file, header))
     if header.coding == "gsm":

@@ -80,7 +80,8 @@ def recordings_of(batch: Batch, examples: Any = None) -> str:
     chosen = batch.recordings if examples is None else [batch.recordings[row] for row in examples]
     names = list(chain.from_iterable(chosen))
     shown = ", ".join(map(repr, names[:NAMED_RECORDINGS]))
-    return f"recording{'s' * (len(names) > 1)} {shown}{and_more(len(names) - NAMED_RECORDINGS)}"
+    noun = "recordings" if len(names) > 1 else "recording"
+    return f"{noun} {shown}{and_more(len(names) - NAMED_RECORDINGS)}"
 
 
 def checked_arrays(arrays: object, batch: Batch | None = None) -> Arrays:
@@ -94,8 +95,10 @@ def checked_arrays(arrays: object, batch: Batch | None = None) -> Arrays:
         if batch is not None and (array.shape[:1] != (len(batch),) or (name == "vectors" and array.ndim != 2)):
             raise PluginError(f"gave '{name}' of shape {array.shape}, not a row for each of {len(batch)} examples")
         if not (finite := np.isfinite(array)).all():
-            rows = np.flatnonzero(~finite.reshape(len(batch), -1).all(axis=1)) if batch is not None else ()
-            where = f" for {recordings_of(batch, rows)}" if batch is not None else ""
+            where = ""
+            if batch is not None:
+                rows = np.flatnonzero(~finite.reshape(len(batch), -1).all(axis=1))
+                where = f" for {recordings_of(batch, rows)}"
             raise PluginError(f"gave NaN or infinity in '{name}'{where}")
     return arrays
 

@@ -91,7 +91,9 @@ def _highest_used(normalizer: Normalizer) -> int | None:
 def _against_cohort(
     scorer: Handle[Scorer], normalizer: Handle[Normalizer], members: Handle[Arrays], size: int
 ) -> AgainstCohort:
-    trained, cohort, count = scorer.get(), members.get(), _highest_used(normalizer.get())
+    trained = scorer.get()
+    cohort = members.get()
+    count = _highest_used(normalizer.get())
     if not (count and count <= FEW_OF_A_COHORT * size and trained.keeps("highest", "score_block", "score_trials")):
         return lambda tests: score_all(trained, cohort, tests).T
     with calling(trained):

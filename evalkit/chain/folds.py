@@ -44,12 +44,14 @@ class Folds:
             what = units.describe(count)
         else:
             numbers = np.tile(np.argsort(np.argsort(trials.classes, kind="stable")), (2, 1))
-            count, what = len(judged), "single trials"
+            count = len(judged)
+            what = "single trials"
         sides = (numbers % (FOLDS_OF_FEW if count <= FEW_SPEAKERS else FOLDS_OF_MANY)).astype(np.uint8)
 
         folds = cls(sides[0], sides[1], what)
         classes = (trials.labels[folds.without(pair) & is_judged] for pair in folds.pairs)
-        return folds if count >= FEWEST_UNITS and all(each.any() and not each.all() for each in classes) else None
+        usable = count >= FEWEST_UNITS and all(each.any() and not each.all() for each in classes)
+        return folds if usable else None
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:

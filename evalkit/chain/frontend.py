@@ -105,7 +105,8 @@ class FrontEnd:
                 f"its sample rate is {sound.sample_rate} Hz, below the {rate} Hz in use, so the upper band would be "
                 "empty. Lower the protocol's sample_rate."
             )
-        samples, history = sound.samples, tuple[object, ...]()
+        samples = sound.samples
+        history = tuple[object, ...]()
         for stage in self.stages:
             history += (stage.seed,)
             if history not in signals:  # seeded by the samples, which `verify` knows too

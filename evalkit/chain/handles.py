@@ -18,8 +18,11 @@ class Handle(Generic[V]):
     """`loader(*arguments)`, computed on first use and freed with the handle."""
 
     def __init__(self, key: str, loader: Callable[..., V], *arguments: Any) -> None:
-        self.key, self._loader, self._arguments = key, loader, arguments
-        self._lock, self._loaded = threading.Lock(), list[V]()
+        self.key = key
+        self._loader = loader
+        self._arguments = arguments
+        self._lock = threading.Lock()
+        self._loaded = list[V]()
 
     @classmethod
     def of(cls, value: V) -> "Handle[V]":
@@ -52,7 +55,9 @@ def _received(key: str, loader: Callable[..., V], *arguments: Any) -> Handle[V]:
 
 def load_rows(batches: Sequence[Batch]) -> Arrays:
     """The arrays of several batches, one after another."""
-    rows, joined, start = sum(map(len, batches)), Arrays(), 0
+    rows = sum(map(len, batches))
+    joined = Arrays()
+    start = 0
     for batch in batches:
         for name, array in replace(batch).arrays.items():
             if name not in joined:

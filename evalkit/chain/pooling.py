@@ -11,7 +11,8 @@ from evalkit.components import Arrays, Batch, Frames
 
 def means(reading: Callable[[], Arrays], counts: Sequence[int]) -> Arrays:
     """A row for each run of that many rows."""
-    arrays, starts = reading(), np.cumsum(counts)[:-1]
+    arrays = reading()
+    starts = np.cumsum(counts)[:-1]
     if max(counts) == 1:
         return arrays
     return {name: np.stack([own.mean(axis=0) for own in np.split(array, starts)]) for name, array in arrays.items()}

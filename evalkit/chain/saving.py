@@ -103,7 +103,8 @@ def _reads_frames(trained: TrainedChain, tests: Batch) -> bool:
         asked.append(source)
         return tests.read_frames(source)
 
-    models, first = load_rows(trained.models([tests])), np.zeros(1, np.intp)
+    models = load_rows(trained.models([tests]))
+    first = np.zeros(1, np.intp)
     score_trials(trained.scorer.get(), models, replace(tests, read_frames=read), first, first)
     return bool(asked)
 

@@ -39,8 +39,10 @@ def raw_scores(
     batch_numbers = np.searchsorted(starts, test_rows, side="right") - 1
     test_rows = test_rows - starts[batch_numbers]
     inputs = digest(scorer.key, [batch.key for batch in models])
-    scores, missing = np.empty(len(model_rows)), []
-    for blocks in _stored_together([_Block(tests[number], trials) for number, trials in trials_by_test(batch_numbers)]):
+    scores = np.empty(len(model_rows))
+    missing = []
+    all_blocks = [_Block(tests[number], trials) for number, trials in trials_by_test(batch_numbers)]
+    for blocks in _stored_together(all_blocks):
         trials = np.concatenate([block.trials for block in blocks])
         keys = [(block.tests.key, len(block.trials)) for block in blocks]
         entry = store.entry("scores", digest(inputs, keys, model_rows[trials], test_rows[trials]))
@@ -49,7 +51,10 @@ def raw_scores(
         else:
             missing.append((blocks, trials, entry))
 
-    for group, first, last in _groups(models) if missing else ():
+    if not missing:
+        return scores
+
+    for group, first, last in _groups(models):
         in_group = (first <= model_rows) & (model_rows < last)
         tasks, parts = [], []
         for blocks, trials, entry in missing:
@@ -77,7 +82,8 @@ def _stored_together(blocks: list[_Block]) -> Iterator[list[_Block]]:
         frames += sum(map(sum, block.tests.part_lengths))
         if len(together) == STORED_BLOCKS or frames >= STORED_FRAMES:
             yield together
-            together, frames = [], 0
+            together = []
+            frames = 0
     if together:
         yield together
 

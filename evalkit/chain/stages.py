@@ -83,9 +83,8 @@ class Chain:
     def symmetric(self) -> bool:
         """Whether the stages after the front end treat an enrolment and a test alike."""
         scorer, normalizer = self.scorer, self.normalizer
-        scores_alike = scorer.symmetric and scorer.keeps(
-            "symmetric", "enroll", "score_block", "score_test", "score_trials"
-        )
+        scoring_methods = "enroll", "score_block", "score_test", "score_trials"
+        scores_alike = scorer.symmetric and scorer.keeps("symmetric", *scoring_methods)
         normalises_alike = normalizer is None or (
             normalizer.symmetric and normalizer.keeps("symmetric", "model_statistics", "test_statistics")
         )
@@ -93,7 +92,9 @@ class Chain:
 
     def copies(self, role: str) -> int:
         """How many augmented copies of each recording the role gets."""
-        return self.augment.copies if self.augment is not None and role in (self.augment.roles or [role]) else 0
+        if self.augment is None or (self.augment.roles and role not in self.augment.roles):
+            return 0
+        return self.augment.copies
 
     def sample_rate(self, protocol_rate: int) -> int:
         """The front end's."""

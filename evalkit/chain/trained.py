@@ -102,11 +102,13 @@ class TrainedChain:
 
     def score(self, label: str, enrolled: Enrolled, examples: Batches, model_rows: Array, test_rows: Array) -> Array:
         """(trials,) Normalised scores. The rows count models and test examples through their batches."""
-        tests, label = self.tests(examples), f"{self.title}: scoring {label}"
+        tests = self.tests(examples)
+        label = f"{self.title}: scoring {label}"
         scores = scoring.raw_scores(self.store, label, self.scorer, enrolled.models, tests, model_rows, test_rows)
         if self.cohorts is None:
             return scores
-        of_models, of_tests = enrolled.statistics, self.cohorts.of_tests(self.store, self.title, tests)
+        of_models = enrolled.statistics
+        of_tests = self.cohorts.of_tests(self.store, self.title, tests)
         return self.cohorts.normalise(
             scores,
             of_models=None if of_models is None else of_models[model_rows],
@@ -140,7 +142,8 @@ class TrainedChain:
         return batches
 
     def _derive(self, stage: Stage, name: str, compute: Callable[..., Arrays], batches: Batches) -> Batches:
-        component, features = stage.component, self.chain.features
+        component = stage.component
+        features = self.chain.features
         pools = component.kind == "backend" and self.chain.pools_recordings
         step = Step(name, stage.trained, compute, most_frames=features.most_frames if pools and features else None)
         inputs = [batch.apart() for batch in batches] if pools else batches
@@ -158,7 +161,8 @@ class TrainedChain:
 
         derived = []
         for batch, reading in zip(batches, readings, strict=True):
-            reading = partial(means, reading, list(map(len, batch.recordings))) if pools else reading
+            if pools:
+                reading = partial(means, reading, list(map(len, batch.recordings)))
             changes: dict[str, Any] = {"read_statistics" if component.kind == "ubm" else "read_arrays": reading}
             derived.append(replace(batch, key=digest(step.key, batch.key), **changes))
         return derived

@@ -12,22 +12,12 @@ import os
 import sys
 from importlib import import_module
 
-from evalkit.cli.arguments import app
+from evalkit.cli.app import app
 from evalkit.errors import InputError, PluginError
 from evalkit.text import printable
 
-for _module in (
-    "run",
-    "inventory",
-    "scores",
-    "report",
-    "errors",
-    "corpora",
-    "check",
-    "saved",
-    "case",
-    "scaffold",
-):  # the order of --help
+_IN_HELP_ORDER = "run installed cache scores report errors corpora check saved case scaffold"
+for _module in _IN_HELP_ORDER.split():
     import_module(f"evalkit.cli.{_module}")
 
 

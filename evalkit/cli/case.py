@@ -9,19 +9,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from evalkit.cli.app import app, command
 from evalkit.cli.arguments import (
-    AllowCommands,
-    CacheFolder,
-    DataFolders,
+    ChannelName,
+    Json,
     Names,
+    OneSystem,
+    Partition,
     ProtocolName,
     Seed,
     Training,
-    app,
-    command,
-    pairs,
 )
-from evalkit.cli.saved import ChannelName, Partition, parse_channel
+from evalkit.cli.parsing import pairs, parse_channel
 from evalkit.errors import InputError
 from evalkit.text import printable
 
@@ -37,11 +36,12 @@ class Wording:
 @command
 def case(
     protocol: ProtocolName,
-    system: Annotated[str, typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name or a file.")],
+    system: OneSystem,
     known: Annotated[list[Path], typer.Option(metavar="FILE...", help="Recordings of the known speaker.")],
     questioned: Annotated[list[Path], typer.Option(metavar="FILE", help="The recording in question.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="For case.html, case.json and validation.tsv.")],
     wording: Wording,
+    training: Training,
     degrade_known: Annotated[
         Names, typer.Option(metavar="STAGE", help="Degrade the validation's known side, as in codec:format=gsm.")
     ] = None,
@@ -55,13 +55,8 @@ def case(
     partition: Partition = None,
     known_channel: ChannelName = None,
     questioned_channel: ChannelName = None,
-    data: DataFolders = None,
-    changes: Annotated[Names, typer.Option("--set", metavar="KEY=VALUE", help="Change the system's option.")] = None,
     seed: Seed = 0,
-    allow_commands: AllowCommands = False,
-    cache: CacheFolder = None,
-    jobs: Annotated[int | None, typer.Option(min=1, max=4096, metavar="N", help="Threads; by default all.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print case.json instead of a summary.")] = False,
+    as_json: Json = False,
 ) -> None:
     """Validate a system under a forensic case's conditions, and give the case's likelihood ratio."""
     from evalkit import report
@@ -70,8 +65,7 @@ def case(
 
     if len(questioned) > 1:
         raise InputError("give one questioned recording. Several may hold several speakers, so each is a case.")
-    options = Training(data=data, changes=changes, allow_commands=allow_commands, cache=cache, jobs=jobs).arguments()
-    del options["no_speech"]
+    options = training.arguments()
     with showing_progress() as progress:
         found = casework.case(
             protocol,

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.arguments import AllowCommands, DataFolders, ProtocolName, command, pairs
+from evalkit.cli.app import command
+from evalkit.cli.arguments import AllowCommands, Conditions, DataFolders, ProtocolName
+from evalkit.cli.parsing import data_folders
 from evalkit.text import printable
 
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 def check(
     protocol: ProtocolName,
     data: DataFolders = None,
-    condition: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Check only this condition.")] = None,
+    condition: Conditions = None,
     allow_commands: AllowCommands = False,
     lists_only: Annotated[bool, typer.Option("--lists-only", help="Open no audio, as with stored vectors.")] = False,
 ) -> None:
@@ -26,7 +28,7 @@ def check(
     from evalkit.protocol.checks import refuse
     from evalkit.protocol.inventory import take_inventory
 
-    folders = pairs(data, "--data CORPUS=DIR")
+    folders = data_folders(data)
     loaded = load_protocol(protocol, data=folders, conditions=condition or (), allow_commands=allow_commands)
     inventory = take_inventory(loaded, read_files=not lists_only)
     partition = f", a background model per {loaded.partition}" if loaded.partition else ""

@@ -1,5 +1,6 @@
 """evalkit init and evalkit fetch."""
 
+import math
 import shlex
 import sys
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import Reads, command, meanings_of
+from evalkit.cli.app import command
+from evalkit.cli.arguments import ChannelName, ProtocolName, Reads, Seed
+from evalkit.cli.parsing import meanings_of
 from evalkit.text import printable
 
 _USUAL_COMPONENTS = 512
@@ -26,9 +29,9 @@ def init(
     eval_: Annotated[str | None, typer.Option("--eval", metavar="N|P%", help="Evaluation speakers.")] = None,
     enroll_seconds: Annotated[float, typer.Option(min=0.1, metavar="S", help="Enrol on files up to this much.")] = 120,
     read: Reads = None,
-    channel: Annotated[str | None, typer.Option(metavar="a|b|mix", help="For files whose channels differ.")] = None,
+    channel: ChannelName = None,
     max_trials: Annotated[int, typer.Option(min=100, metavar="N", help="For each condition.")] = 100_000,
-    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Another seed gives another split.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Turn folders of speakers into a protocol."""
     from evalkit.protocol.init import init_protocol
@@ -40,7 +43,7 @@ def init(
         speakers=speakers,
         meaning=meanings_of(read, ["speakers"])["speakers"],
         pattern=pattern,
-        channel=channel,
+        channel=channel and channel.lower(),
         sizes=Sizes(dev, eval_, enroll_seconds),
         max_trials=max_trials,
         seed=seed,
@@ -53,7 +56,7 @@ def init(
     for note in draft.notes:
         print(f"Note: {note}")
     words = ["evalkit", "run", str(draft.path), "-s", "gmm-ubm", "-s", "vq-ubm"]
-    supported = 1 << int(max(2, draft.background_minutes * _COMPONENTS_PER_MINUTE)).bit_length() - 1
+    supported = 2 ** int(math.log2(max(2, draft.background_minutes * _COMPONENTS_PER_MINUTE)))
     if not draft.background_minutes:
         words[3:] = ["-s", "MODEL.onnx"]
     elif supported < _USUAL_COMPONENTS:
@@ -66,7 +69,7 @@ def init(
 
 
 @command
-def fetch(protocol: Annotated[str, typer.Argument(help="A built-in name or a file.")]) -> None:
+def fetch(protocol: ProtocolName) -> None:
     """Download a protocol's free corpora, to where `run` finds them. EVALKIT_DATA chooses the folder."""
     from rich import progress
     from rich.console import Console

@@ -6,22 +6,23 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import Names, command
+from evalkit.cli.app import command
+from evalkit.cli.arguments import AtFa, AtScore, Conditions, Json, RunFolder
 from evalkit.text import printable
 
 
 @command
 def errors(
-    run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The --out of an earlier run.")],
+    run: RunFolder,
     system: Annotated[
         str | None, typer.Option("--system", "-s", metavar="NAME", help="Else the one with the lowest EER.")
     ] = None,
-    condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one.")] = None,
+    condition: Conditions = None,
     top: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list of each kind.")] = 5,
-    at_fa: Annotated[float | None, typer.Option(metavar="RATE", help="Count errors at this false-alarm rate.")] = None,
-    threshold: Annotated[float | None, typer.Option(metavar="X", help="Count errors at this score.")] = None,
+    at_fa: AtFa = None,
+    threshold: AtScore = None,
     listen: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a page with the audio.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    json: Json = False,
 ) -> None:
     """Say why a system errs: its worst trials, the speakers behind them, and suspect labels."""
     from evalkit import report

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evalkit.cli.arguments import Names, Seed
+from evalkit.cli.arguments import AtFa, AtScore, Json, Names, Seed
 from evalkit.errors import InputError, PluginError
 from evalkit.text import printable
 
@@ -24,7 +24,6 @@ By = Annotated[
     Names, typer.Option(metavar="COLUMN", help="Break down by it. A,B gives each; repeating crosses; A:5:10 bins.")
 ]
 Resamples = Annotated[int, typer.Option(metavar="N", help="Of the bootstrap; 0 gives no intervals.")]
-Json = Annotated[bool, typer.Option("--json", help="Print results.json instead of a table.")]
 TableStyle = Annotated[str, typer.Option(metavar="STYLE", help="rich, full, markdown, latex, paper or csv.")]
 Plots = Annotated[str | None, typer.Option(metavar="png|svg|pdf", help="Write plots to OUT/plots.")]
 At = Annotated[Names, typer.Option(metavar="V1,V2", help="Plot the curves of these swept values.")]
@@ -39,10 +38,8 @@ class Request:
     baseline: Annotated[
         str | None, typer.Option(metavar="SYSTEM", help="Or a sweep point, KEY=VALUE; else the first.")
     ] = None
-    at_fa: Annotated[
-        float | None, typer.Option(metavar="RATE", help="Give the threshold for this false-alarm rate.")
-    ] = None
-    threshold: Annotated[float | None, typer.Option(metavar="X", help="Give the error rates at this score.")] = None
+    at_fa: AtFa = None
+    threshold: AtScore = None
     fail_if_worse: Annotated[bool, typer.Option("--fail-if-worse", help="Exit 3 on a significant regression.")] = False
     choose: Annotated[bool, typer.Option("--choose", help="Judge only the sweep point that is best on dev.")] = False
     resamples: Resamples = 1000
@@ -101,8 +98,9 @@ class Request:
         if self.out:
             print(printable(f"Scores, results.json and report.html are in {self.out}"), file=sys.stderr)
         for row in results.rows:
-            for name in (metric.name for metric in results.shown if metric.name in row.failed):
-                raise PluginError(f"{row.system}: {row.undefined[name]}")
+            for metric in results.shown:
+                if metric.name in row.failed:
+                    raise PluginError(f"{row.system}: {row.undefined[metric.name]}")
         if results.gate is not None and not results.gate.passed:
             if not results.gate.worse:
                 raise InputError(gate_sentence(results))

@@ -27,7 +27,8 @@ def showing_progress() -> Iterator[Progress]:
 
         @contextmanager
         def bar(label: str, total: int) -> Iterator[Advance]:
-            task, started = bars.add_task(printable(label), total=total), time.monotonic()
+            task = bars.add_task(printable(label), total=total)
+            started = time.monotonic()
             try:
                 yield lambda: bars.advance(task)
             finally:
@@ -41,7 +42,8 @@ def showing_progress() -> Iterator[Progress]:
 @contextmanager
 def _lines(label: str, total: int) -> Iterator[Advance]:
     started = shown = time.monotonic()
-    done, label = 0, printable(label)
+    done = 0
+    label = printable(label)
 
     def advance() -> None:
         nonlocal done, shown

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.arguments import Names, command, pairs
+from evalkit.cli.app import command
+from evalkit.cli.arguments import Conditions, Names, RunFolder
 from evalkit.cli.output import At, By, Metrics, Plots, TableStyle
+from evalkit.cli.parsing import pairs
 from evalkit.errors import InputError
 from evalkit.text import printable
 
@@ -21,12 +23,12 @@ _KINDS = "det, sweep, histogram, tippett, ece, pav or bayes-error"
 
 
 @dataclass(frozen=True)
-class Choice:
+class Narrowing:
     """What to show of a run."""
 
     metric: Metrics = None
     system: Annotated[Names, typer.Option("--system", "-s", metavar="NAME", help="Only this one.")] = None
-    condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one.")] = None
+    condition: Conditions = None
     by: By = None
     intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True
     name: Annotated[Names, typer.Option(metavar="OLD=NEW", help="Show a system, condition or group by a name.")] = None
@@ -72,8 +74,8 @@ def _two_numbers(text: str | None, option: str) -> tuple[float, float] | None:
 
 @command
 def report(
-    run: Annotated[Path, typer.Argument(metavar="RUN_DIR", help="The --out of an earlier run.")],
-    choice: Choice,
+    run: RunFolder,
+    narrowing: Narrowing,
     pictures: Pictures,
     table: TableStyle = "rich",
     label: Annotated[str, typer.Option(metavar="KEY", help="The LaTeX label of --table paper.")] = "tab:results",
@@ -87,15 +89,17 @@ def report(
     from evalkit.runs.staging import one_writer
 
     reports.check_style(table)
-    plots, kinds, drawing = pictures.file_type, pictures.kind or (), pictures.drawing()
+    plots = pictures.file_type
+    kinds = pictures.kind or ()
+    drawing = pictures.drawing()
     if plots:
         reports.check_plots(kinds, plots)
     folder = run.parent if run.is_file() else run
     out = out or folder
     with one_writer(out) if (plots or nist) and out == folder and folder.is_dir() else nullcontext():
-        results = choice.of(reports.read_run(run, scores=bool(plots or nist or choice.by)))
+        results = narrowing.of(reports.read_run(run, scores=bool(plots or nist or narrowing.by)))
         written = reports.export_nist(results, out, nist) if nist else []
-        results = reports.rename(results, pairs(choice.name, "--name OLD=NEW"))
+        results = reports.rename(results, pairs(narrowing.name, "--name OLD=NEW"))
         if plots:
             written += reports.save_plots(results, out / "plots", kinds, plots, pictures.at or (), drawing)
     if not (plots or nist) or table != "rich":

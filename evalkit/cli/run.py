@@ -7,24 +7,22 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import COST_HELP, Names, ProtocolName, Seed, Training, command, option_values, pairs
-from evalkit.cli.output import Json, Metrics, Plots, Request, Resamples, TableStyle
-
-Systems = Annotated[
-    list[str], typer.Option("--system", "-s", metavar="SYSTEM", help="A built-in name, a file or a model.")
-]
+from evalkit.cli.app import command
+from evalkit.cli.arguments import CostName, Json, Names, ProtocolName, Scoring, Seed, Systems
+from evalkit.cli.output import Metrics, Plots, Request, Resamples, TableStyle
+from evalkit.cli.parsing import option_values, pairs
 
 
 @command
 def run(
     protocol: ProtocolName,
     system: Systems,
-    training: Training,
+    scoring: Scoring,
     request: Request,
     condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one, and what it calibrates on.")] = None,
     sweep: Annotated[Names, typer.Option(metavar="KEY=V1,V2", help="A result per value; several give a grid.")] = None,
     repeats: Annotated[int, typer.Option(min=1, metavar="N", help="Run with N seeds, and show the spread.")] = 1,
-    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{COST_HELP} By default, the protocol's.")] = None,
+    cost: CostName = None,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:
     """Score systems on a protocol, and compare them. The run folder is runs/PROTOCOL by default."""
@@ -32,7 +30,7 @@ def run(
     from evalkit.cli.progress import showing_progress
 
     request = replace(request, out=request.out or Path("runs", _short_name(protocol)))
-    options = request.arguments() | training.arguments()
+    options = request.arguments() | scoring.arguments()
     options["sweep"] = {key: option_values(text) for key, text in pairs(sweep, "--sweep KEY=V1,V2").items()}
     options |= {"conditions": condition or (), "repeats": repeats, "cost": cost, "scheduler": scheduler}
     with showing_progress() as progress:
@@ -44,7 +42,7 @@ def run(
 def robustness(
     protocol: ProtocolName,
     system: Systems,
-    training: Training,
+    scoring: Scoring,
     condition: Annotated[str | None, typer.Option(metavar="NAME", help="By default, the protocol's last.")] = None,
     kind: Annotated[Names, typer.Option(metavar="NAME", help="Only this kind of degradation, such as room.")] = None,
     grid: Annotated[Path | None, typer.Option(metavar="FILE", help="Your own, instead of the standard one.")] = None,
@@ -63,7 +61,7 @@ def robustness(
     out = out or Path("runs", f"{_short_name(protocol)}-robustness")
     request = Request(metric=metric, table=table, out=out, plots=plots, json=json)
     request.arguments()
-    options = training.arguments()
+    options = scoring.arguments()
     options |= {"condition": condition, "grid": grid or stressing.STANDARD, "kinds": kind or ()}
     options |= {"metrics": metric or (), "resamples": resamples, "seed": seed}
     with showing_progress() as progress:
@@ -89,7 +87,7 @@ def demo(out: Annotated[Path, typer.Option(metavar="DIR", help="Where it all goe
     protocol = make_corpus(out)
     files = [entry for entry in installed().entries.values() if entry.kind == "system"]
     systems = [entry.name for entry in files if read_toml(entry.item).get("demo")]
-    run(str(protocol), systems, Training(), Request(out=out / "run"))
+    run(str(protocol), systems, Scoring(), Request(out=out / "run"))
     again = shlex.join(["evalkit", "run", str(protocol), *(word for name in systems for word in ("-s", name))])
     print("\nThe voices are synthetic: these figures say nothing about real speech.")
     print(f"{protocol} is an example to copy. This ran:\n  {again}")

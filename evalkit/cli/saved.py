@@ -1,27 +1,26 @@
 """evalkit export, enroll and verify."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import ProtocolName, Seed, Training, command
-from evalkit.errors import InputError
+from evalkit.cli.app import command
+from evalkit.cli.arguments import ChannelName, CostName, Json, OneSystem, Partition, ProtocolName, Scoring, Seed
+from evalkit.cli.parsing import parse_channel
 from evalkit.text import printable
 
 ExportedFile = Annotated[Path, typer.Argument(metavar="SYSTEM_FILE", help="From `evalkit export`.")]
 OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write.")]
 Replace = Annotated[bool, typer.Option("--replace", help="Overwrite that file if it exists.")]
-Partition = Annotated[str | None, typer.Option(metavar="VALUE", help="Such as a gender; by default, as it sounds.")]
-ChannelName = Annotated[str | None, typer.Option(metavar="A|B|mix", help="Of recordings with two different channels.")]
 
 
 @command
 def export(
     protocol: ProtocolName,
-    system: Annotated[str, typer.Option("--system", "-s", metavar="SYSTEM", help="A name, a file or a model.")],
+    system: OneSystem,
     out: OutFile,
-    training: Training,
+    scoring: Scoring,
     condition: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose calibration to save; by default the first that has one.")
     ] = None,
@@ -32,7 +31,7 @@ def export(
     from evalkit.cli.progress import showing_progress
     from evalkit.saved import exporting
 
-    options = training.arguments()
+    options = scoring.arguments()
     options.update(condition=condition, seed=seed, replace=replace)
     with showing_progress() as progress:
         verifier = exporting.export(protocol, system, out, progress=progress, **options)
@@ -65,8 +64,8 @@ def verify(
     speakers: Annotated[list[Path], typer.Argument(metavar="SPEAKER_FILE...", help="From `evalkit enroll`.")],
     partition: Partition = None,
     channel: ChannelName = None,
-    cost: Annotated[str | None, typer.Option(help="Decide by this cost instead of the protocol's.")] = None,
-    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    cost: CostName = None,
+    json: Json = False,
 ) -> None:
     """Give an LLR and a decision for each enrolled speaker, the most likely first."""
     from dataclasses import asdict
@@ -92,10 +91,3 @@ def verify(
     print(f"The recording has {verdicts[0].test_seconds:.1f} s of speech.")
     print(f"Natural-log LLRs, calibrated on {verifier.calibrated_on!r}; accepted from {chosen.threshold:+.2f}.")
     print(chosen.caption)
-
-
-def parse_channel(text: str | None) -> Any:
-    channels = {None: None, "a": 0, "b": 1, "mix": "mix"}
-    if (key := text and text.lower()) not in channels:
-        raise InputError(f"--channel {text}: choose A (the first), B or mix.")
-    return channels[key]

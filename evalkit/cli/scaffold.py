@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from evalkit.cli.arguments import command
+from evalkit.cli.app import command
 
 _KINDS = "backend, scorer, transform, normalizer, ubm, features, vad, audio, augment, fuser, metric or reader."
 
@@ -21,7 +21,8 @@ def new_plugin(
     from evalkit.scaffold import Plugin
     from evalkit.text import printable
 
-    plugin, folder = Plugin(name, kind), out or Path(name)
+    plugin = Plugin(name, kind)
+    folder = out or Path(name)
     files = plugin.write(folder)
     # Pip takes a bare word for a name on PyPI.
     place = printable(shlex.quote(str(folder) if folder.is_absolute() or folder == Path() else f"./{folder}"))

@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from evalkit.cli.arguments import COST_HELP, Names, Reads, command, meanings_of
+from evalkit.cli.app import command
+from evalkit.cli.arguments import Conditions, CostName, Reads
 from evalkit.cli.output import Request
+from evalkit.cli.parsing import meanings_of
 from evalkit.errors import InputError
 from evalkit.text import readable
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from evalkit.trials.reading import Meanings
 
 Files = list[Path] | None
-Llr = Annotated[bool, typer.Option("--llr", help="The score files hold natural-log likelihood ratios.")]
+HoldLlrs = Annotated[bool, typer.Option("--llr", help="The score files hold natural-log likelihood ratios.")]
 LrScale = Annotated[
     str | None, typer.Option(metavar="ln|log10|linear", help="Of the likelihood ratios; implies --llr.")
 ]
@@ -51,8 +53,8 @@ def eval_(
     targets: Annotated[Files, typer.Option(metavar="FILE", help="A file of target scores.")] = None,
     nontargets: Annotated[Files, typer.Option(metavar="FILE", help="Its non-target scores.")] = None,
     speakers: Annotated[Files, typer.Option(metavar="FILE", help="Lines of 'id speaker', or a table for --by.")] = None,
-    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{COST_HELP} By default, sre08.")] = None,
-    llr: Llr = False,
+    cost: CostName = None,
+    llr: HoldLlrs = False,
     lr_scale: LrScale = None,
 ) -> None:
     """Evaluate score files from any tool."""
@@ -76,9 +78,9 @@ def compare(
     sources: Annotated[list[Path], typer.Argument(metavar="RUN_DIR|SCORES...", help="Run folders and score files.")],
     inputs: Inputs,
     request: Request,
-    condition: Annotated[Names, typer.Option(metavar="NAME", help="Only this one of the runs'.")] = None,
-    cost: Annotated[str | None, typer.Option(metavar="NAME", help=f"{COST_HELP} By default, the runs'.")] = None,
-    llr: Llr = False,
+    condition: Conditions = None,
+    cost: CostName = None,
+    llr: HoldLlrs = False,
     lr_scale: LrScale = None,
 ) -> None:
     """Put earlier runs and score files in one table."""
@@ -86,7 +88,8 @@ def compare(
     from evalkit.cost import Cost
     from evalkit.runs.comparing import gather
 
-    options, chosen_cost = _options(request, *sources, inputs.key), None if cost is None else Cost.of(cost)
+    options = _options(request, *sources, inputs.key)
+    chosen_cost = None if cost is None else Cost.of(cost)
     needs_dev = request.at_fa is not None or request.choose
     meanings = inputs.meanings(llr, lr_scale)
     scored, in_force = gather(sources, inputs.key, chosen_cost, condition or (), meanings, needs_dev)
@@ -102,14 +105,15 @@ def fuse(
     apply_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Their labels, to evaluate them too.")] = None,
     llrs: Annotated[Path | None, typer.Option(metavar="FILE", help="Write 'model test LLR' to this new file.")] = None,
     fuser: Annotated[str | None, typer.Option(metavar="NAME[:OPTION=VALUE,...]", help="Instead of the usual.")] = None,
-    cost: Annotated[str, typer.Option(metavar="NAME", help=COST_HELP)] = "sre08",
+    cost: CostName = None,
 ) -> None:
     """Calibrate one score file, or fuse several, into LLRs."""
     from evalkit.analysis import evaluate
     from evalkit.cost import Cost
     from evalkit.runs.fusing import fuse_files, write_llrs
 
-    options, in_force = _options(request, *scores, inputs.key, *(apply or ()), apply_key), Cost.of(cost)
+    options = _options(request, *scores, inputs.key, *(apply or ()), apply_key)
+    in_force = Cost.of(cost or "sre08")
     scored = fuse_files(scores, inputs.key, apply or (), apply_key, fuser, in_force, inputs.meanings())
     if llrs:
         write_llrs(scored[-1], llrs)

@@ -6,7 +6,7 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -15,8 +15,8 @@ import xxhash
 
 from evalkit.components import watching
 from evalkit.components.base import Component
+from evalkit.components.distributions import with_requirements
 
-DISTRIBUTION = "evalkit-speaker"
 _IMPORTED = time.time()  # no component class is older
 _CODE_SUFFIXES = (".py", ".so", ".pyd")
 _IMPORT = re.compile(rb"(?:^|[;:])[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([^\n;#]+))", re.MULTILINE)
@@ -91,7 +91,8 @@ class CodeReader:
         """The first is the one that runs, and the others are what it inherits from."""
         own = {"evalkit", *self.built_in}
         packages = sorted(set(modules) - own)
-        local, libraries = list(packages), set[str]()
+        local = list(packages)
+        libraries = set[str]()
         for module in local:  # grows as it goes
             for name in sorted(_imports(self._source(module)) - own - sys.stdlib_module_names - {*local, *libraries}):
                 places = _places(name)
@@ -133,7 +134,8 @@ def neighbours_importable(folder: Path) -> Iterator[None]:
     sys.path.insert(place, str(folder))
     _folders.add(str(folder))
     importlib.invalidate_caches()
-    before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
+    before = set(sys.modules)
+    wrote_bytecode = sys.dont_write_bytecode
     sys.dont_write_bytecode = True
     try:
         yield
@@ -142,31 +144,6 @@ def neighbours_importable(folder: Path) -> Iterator[None]:
         for name in sys.modules.keys() - before:
             if any(Path(place).parent == folder for place in _places(name.partition(".")[0])):
                 _neighbours.add(name)
-
-
-def installed_versions(distributions: Iterable[str]) -> dict[str, str]:
-    found = {}
-    for name in distributions:
-        with suppress(importlib.metadata.PackageNotFoundError):
-            found[name] = importlib.metadata.version(name)
-    return found
-
-
-def with_requirements(distributions: Sequence[str]) -> dict[str, str]:
-    """Versions. Extras are not followed, and neither is evalkit, since much that it requires changes no number."""
-    if not distributions:
-        return {}
-    from packaging.requirements import Requirement
-    from packaging.utils import canonicalize_name
-
-    names = [str(canonicalize_name(name)) for name in distributions]
-    for name in names:  # grows as it goes
-        with suppress(importlib.metadata.PackageNotFoundError, ValueError):
-            for needed in map(Requirement, importlib.metadata.requires(name) or []):
-                applies = needed.marker is None or needed.marker.evaluate({"extra": ""})
-                if applies and canonicalize_name(needed.name) not in (*names, DISTRIBUTION):
-                    names.append(canonicalize_name(needed.name))
-    return installed_versions(sorted(names))
 
 
 _owners = cache(importlib.metadata.packages_distributions)

@@ -98,7 +98,8 @@ class Batch:
         if vectors is not None:
             arrays = {"vectors": np.asarray(vectors, np.float32)}
         matrices = [np.ascontiguousarray(matrix, np.float32) for matrix in ([] if frames is None else frames)]
-        size = len(matrices or next(iter((arrays or statistics or {"": np.empty(0)}).values())))
+        named = arrays or statistics or {}
+        size = len(matrices) or len(next(iter(named.values()), ()))
         return cls(
             speakers=np.full(size, UNKNOWN_SPEAKER, np.uint64) if speakers is None else np.asarray(speakers, np.uint64),
             recordings=[(str(row),) for row in range(size)],
@@ -168,7 +169,8 @@ class Batch:
 
     def copy(self) -> "Batch":
         """For one call of a component. What it loads is freed with it, and nothing done to it lasts."""
-        recordings, lengths = list(map(list, self.recordings)), list(self.part_lengths)  # those are tuples
+        recordings = list(map(list, self.recordings))
+        lengths = list(self.part_lengths)
         return replace(self, speakers=read_only(self.speakers), recordings=recordings, part_lengths=lengths)
 
     def take(self, examples: Iterable[int]) -> "Batch":

@@ -193,7 +193,8 @@ class Scorer(Trainable):
         return np.reshape(self.score_trials(models, tests, model_rows, test_rows), shape)
 
     def _checked_block(self, models: Arrays, tests: Batch) -> Array:
-        block, shape = np.asarray(self.score_block(models, tests)), (_count(models), len(tests))
+        block = np.asarray(self.score_block(models, tests))
+        shape = (_count(models), len(tests))
         if block.shape != shape:
             raise ValueError(f"score_block gave shape {block.shape}, not {shape}")
         return block

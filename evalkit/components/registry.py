@@ -15,7 +15,8 @@ import xxhash
 
 from evalkit.components import watching
 from evalkit.components.base import Component
-from evalkit.components.code import DISTRIBUTION, Code, CodeReader, neighbours_importable
+from evalkit.components.code import Code, CodeReader, neighbours_importable
+from evalkit.components.distributions import DISTRIBUTION
 from evalkit.components.evaluation import Fuser
 from evalkit.components.hooks import COMPONENT_HOOKS, FILE_HOOKS, SPECS
 from evalkit.errors import InputError, suggest
@@ -120,7 +121,8 @@ class Registry:
 
     def code_of(self, component: Component) -> Code:
         """Of its class, and of the script that it runs."""
-        code, script = self.entry_of(component).code, component.script()
+        code = self.entry_of(component).code
+        script = component.script()
         assert code is not None
         return code if script is None else code.joined(self.script(script).code)
 
@@ -219,7 +221,8 @@ def load_script(path: Path, refresh: bool = False) -> ModuleType:
 def parse_spec(spec: str) -> dict[str, str]:
     """A component on the command line, NAME or NAME:OPTION=VALUE,..., as the table that a system file would have."""
     name, _, settings = spec.partition(":")
-    return dict(setting.partition("=")[::2] for setting in settings.split(",") if setting) | {"use": name}
+    options = (setting.partition("=") for setting in settings.split(",") if setting)
+    return {option: value for option, _, value in options} | {"use": name}
 
 
 def describe(component: Component) -> dict[str, Any]:

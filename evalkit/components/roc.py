@@ -30,7 +30,10 @@ class Roc:
         scored: "Callable[[], tuple[Trials, Array]]",
         weights: Callable[[], Array] | None = None,
     ) -> None:
-        self._find_corners, self._mean, self._find_scored, self._find_weights = corners, mean, scored, weights
+        self._find_corners = corners
+        self._mean = mean
+        self._find_scored = scored
+        self._find_weights = weights
 
     @classmethod
     def of(
@@ -58,9 +61,8 @@ class Roc:
 
         def mean(loss: Loss, target: bool) -> float:
             chosen = is_target == target
-            return float(
-                np.average(loss(read_only(values[chosen])), weights=None if shares is None else shares[chosen])
-            )
+            weights = None if shares is None else shares[chosen]
+            return float(np.average(loss(read_only(values[chosen])), weights=weights))
 
         def anonymous() -> "tuple[Trials, Array]":
             from evalkit.trials import Trials

@@ -59,5 +59,6 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> bytes:
 def _wav(samples: np.ndarray) -> bytes:
     import soundfile
 
-    soundfile.write(file := io.BytesIO(), samples, SAMPLE_RATE, format="WAV", subtype="ULAW")
+    file = io.BytesIO()
+    soundfile.write(file, samples, SAMPLE_RATE, format="WAV", subtype="ULAW")
     return file.getvalue()

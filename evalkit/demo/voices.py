@@ -65,9 +65,8 @@ def speak(voice: Voice, seconds: float, rng: np.random.Generator) -> NDArray[np.
     window = np.sin(np.pi * (np.arange(2 * HOP, dtype=np.float32) + 0.5) / (2 * HOP))  # its squares overlap to 1
     noise = rng.standard_normal((frames, 2 * len(HERTZ)), np.float32).view(np.complex64) * np.float32(HOP**0.5)
     hiss = np.float32(10 ** (-rng.uniform(*SNR_DB) / 20))
-    spectra = scipy.fft.rfft(source * window) * (envelopes * voicing) + noise * np.hypot(
-        envelopes * (1 - voicing), hiss
-    )
+    voiced = scipy.fft.rfft(source * window) * (envelopes * voicing)
+    spectra = voiced + noise * np.hypot(envelopes * (1 - voicing), hiss)
 
     pieces = scipy.fft.irfft(spectra * _channel(rng)) * window
     samples = (pieces[:-1, HOP:] + pieces[1:, :HOP]).ravel()

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from evalkit.analysis import MetricInfo, Questions, Results, Row
-from evalkit.analysis.measuring import Chosen, choose_metrics
+from evalkit.analysis.metrics import Chosen, choose_metrics
 from evalkit.analysis.thresholds import find_threshold
 from evalkit.diagnosis import blame
 from evalkit.diagnosis.outcomes import Outcomes
@@ -91,8 +91,9 @@ def _chosen_rows(results: Results, system: str | None, conditions: Sequence[str]
     if not rows:
         raise InputError("this run has no condition with both target and non-target trials.")
     known = dict.fromkeys(row.condition for row in rows)
-    for condition in (each for each in conditions if each not in known):
-        raise InputError(f"this run has no labelled condition called '{condition}'. {suggest(condition, known)}")
+    for condition in conditions:
+        if condition not in known:
+            raise InputError(f"this run has no labelled condition called '{condition}'. {suggest(condition, known)}")
     by_name: dict[str, list[Row]] = {}
     for row in (row for row in rows if row.condition in (conditions or known)):
         by_name.setdefault(", ".join(filter(None, [row.system, settings(row.sweep)])), []).append(row)
@@ -108,7 +109,8 @@ def _chosen_rows(results: Results, system: str | None, conditions: Sequence[str]
 
 
 def _examine(outcomes: Outcomes, metrics: Chosen, top: int) -> dict[str, pl.DataFrame]:
-    trials, rows = blame.worst_trials(outcomes, top), outcomes.frame["row"]
+    trials = blame.worst_trials(outcomes, top)
+    rows = outcomes.frame["row"]
     tables = {"trials": trials}
     marks = {"nothing": np.zeros(len(rows), bool), "trials": rows.is_in(trials["row"].implode()).to_numpy()}
     if outcomes.speakers is not None:
@@ -133,7 +135,8 @@ def _gathered(found: dict[str, dict[str, pl.DataFrame]], table: str) -> pl.DataF
 
 
 def _every_trial(outcomes: Outcomes) -> pl.DataFrame:
-    scored, trials = outcomes.scored, outcomes.scored.trials
+    scored = outcomes.scored
+    trials = outcomes.scored.trials
     known = [name for name in trials.names() if name in (*trials.sides, *trials.columns.columns) or "." in name]
     columns: dict[str, Any] = {name: trials.column(name) for name in known}
     columns |= {

@@ -9,8 +9,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evalkit.analysis.contests import ALL, Contest, left_out, official_roc
-from evalkit.analysis.measuring import Chosen, Subset, measure
+from evalkit.analysis.measuring import measure
+from evalkit.analysis.metrics import Chosen
 from evalkit.analysis.scored import Scored
+from evalkit.analysis.subsets import Subset
 from evalkit.analysis.thresholds import lowest_threshold
 from evalkit.cost import Cost
 from evalkit.trials.units import find_units
@@ -62,13 +64,14 @@ class Outcomes:
 
     def without(self, marked: NDArray[Any], metrics: Chosen) -> dict[str, float | None]:
         """The figures of the other trials. Their LLRs stay as they were calibrated."""
-        subset = Subset(self.scored.trials, self.cost, {}, np.flatnonzero(~marked), None, 0, ())
+        subset = Subset(self.scored.trials, self.cost, {}, np.flatnonzero(~marked))
         measured = measure(self.scored, subset, metrics, self.cost)
         return {**measured.values, **dict.fromkeys(measured.undefined)}
 
 
 def _equal_error_threshold(scored: Scored, cost: Cost) -> float:
-    roc, contest = official_roc(scored, cost), Contest.of(scored.trials, ALL, cost)
+    roc = official_roc(scored, cost)
+    contest = Contest.of(scored.trials, ALL, cost)
     rate = np.interp(0, roc.p_miss - roc.p_fa, roc.p_fa)
     return lowest_threshold(scored.scores, contest, min(float(rate), 1 - 1 / len(scored.scores)))
 

@@ -158,7 +158,8 @@ class Cache:
         starts = [int(lock.name.partition("-")[0]) for lock in self._live_runs()]
         spare_from = min(starts) - 1 if starts else time.time()  # file times lag the clock a little
         files = self.files()
-        size, freed = sum(file.size for file in files), 0
+        size = sum(file.size for file in files)
+        freed = 0
         excess = size - (self.limit(size) if keep_bytes is None else keep_bytes)
         for file in files:
             if freed < excess or file.path.endswith(f".partial{SUFFIX}"):

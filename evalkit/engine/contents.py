@@ -25,7 +25,8 @@ SETTLED_NS = 2_000_000_000  # a younger file could change again within one tick 
 
 class Contents:
     def __init__(self, cache: Cache, executor: Executor) -> None:
-        self._cache, self._executor = cache, executor
+        self._cache = cache
+        self._executor = executor
         self._digests: dict[str, str | None] = {}
         self.sizes: dict[str, int] = {}
         self._remembered: dict[bytes, bytes] = {}

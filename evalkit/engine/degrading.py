@@ -9,6 +9,7 @@ from typing import Any
 from evalkit.components import AudioStage
 from evalkit.components.registry import installed
 from evalkit.errors import InputError, suggest
+from evalkit.options import located
 from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.voices import background_voices
 from evalkit.system import Settings, System
@@ -70,20 +71,22 @@ class Degradations:
         """A stage with any value of "none" is left out, so that a sweep can start from clean audio."""
         where = f"{self.protocol.path}: conditions.{condition.name}.degrade"
         stated = {f"{use}.{key}": value for use, own in condition.degrade.items() for key, value in own.items()}
-        for key in sorted(stated.keys() - known_keys()):
+        if unknown := stated.keys() - known_keys():
+            key = min(unknown)
             raise InputError(f"{where}: there is no degradation called '{key}'. {suggest(key, known_keys())}")
-        values, stages = stated | dict(asked), []
+        values = stated | dict(asked)
+        stages = []
         for kind in _degrading():
             keys = {f"{side}.{short}": option for short, option in kind.shorthands.items()}
             keys = {key: option for key, option in keys.items() if key in values}
             if not keys or any(values[key] in _NONE for key in keys):
                 continue
             spec = {"use": kind.name} | {option: values[key] for key, option in keys.items()}
-            stage = installed().create(AudioStage, spec, " and ".join(keys) if keys.keys() & asked.keys() else where)
+            stated_at = " and ".join(keys) if keys.keys() & asked.keys() else where
+            stage = installed().create(AudioStage, spec, stated_at)
             for key, option in keys.items():
-                if isinstance(path := getattr(stage, option), Path):
-                    start = Path.cwd() if key in asked else self.protocol.path.parent
-                    stage = stage.model_copy(update={option: (start / path.expanduser()).resolve()})
+                start = Path.cwd() if key in asked else self.protocol.path.parent
+                stage = stage.model_copy(update={option: located(getattr(stage, option), start)})
             stages.append(stage.with_background(partial(background_voices, self.protocol)))
         return stages
 

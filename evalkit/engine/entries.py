@@ -84,7 +84,8 @@ class FileEntry(Entry):
 
     def read(self) -> Arrays:
         with io.FileIO(open_entry(str(self.path))) as file:
-            checksum, data = file.read(CHECKSUM_BYTES), file.readall()
+            checksum = file.read(CHECKSUM_BYTES)
+            data = file.readall()
         if xxhash.xxh3_128_digest(data) != checksum:
             raise discard(self.path)
         return dict(sorted(safetensors.numpy.load(data).items()))

@@ -94,7 +94,8 @@ class Examples:
         """`rate` is in frames per second."""
         reach = np.concatenate([[0], np.cumsum(self.lengths)]) / max(1, (rate or 0) / COUNTED_PER_SECOND)
         target = np.clip(reach[-1] / pieces, SMALLEST_BATCH_FRAMES, BATCH_FRAMES)
-        speakers, start = self.speakers, 0
+        speakers = self.speakers
+        start = 0
         while start < len(self):
             end = min(int(np.searchsorted(reach, reach[start] + target)), start + BATCH_EXAMPLES, len(self))
             if whole_speakers:
@@ -131,7 +132,8 @@ def make_examples(parts: Array, need: Need, frames_per_second: float | None, see
         examples = Examples.singles(parts) if need.seconds else _joined(parts, need, None)
     else:
         parts = parts[parts["count"] > need.min_seconds * frames_per_second]
-        examples = _joined(parts, need, max(1, round(need.seconds * frames_per_second)) if need.seconds else None)
+        frames = max(1, round(need.seconds * frames_per_second)) if need.seconds else None
+        examples = _joined(parts, need, frames)
     if need.per_speaker is None and need.limit is None:
         return examples
     order, turns = in_turns(examples.speakers, seed)
@@ -143,7 +145,7 @@ def make_examples(parts: Array, need: Need, frames_per_second: float | None, see
 def _joined(parts: Array, need: Need, frames: int | None) -> Examples:
     boundary = np.ones(len(parts) + 1, bool)
     if need.join != "recording":
-        labels = parts[["speaker", "copy", "session"][: 3 if need.join == "session" else 2]]
+        labels = parts[["speaker", "copy", "session"] if need.join == "session" else ["speaker", "copy"]]
         boundary[1:-1] = labels[1:] != labels[:-1]
     groups = np.flatnonzero(boundary)
     if frames is None or not len(parts):
@@ -159,7 +161,9 @@ def _joined(parts: Array, need: Need, frames: int | None) -> Examples:
 
 def _fill(group: range, counts: list[int], frames: int, cut: bool) -> list[list[tuple[int, int, int]]]:
     """Examples of `frames` frames as (part, first, count). A short rest is left out, unless it is all there is."""
-    examples, pieces, missing = [], [], frames
+    examples = []
+    pieces = []
+    missing = frames
     for part in group:
         first = 0
         while first < counts[part]:
@@ -168,5 +172,6 @@ def _fill(group: range, counts: list[int], frames: int, cut: bool) -> list[list[
             first, missing = first + count, missing - count
             if missing <= 0:
                 examples.append(pieces)
-                pieces, missing = [], frames
+                pieces = []
+                missing = frames
     return examples or [pieces]

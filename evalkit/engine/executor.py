@@ -35,7 +35,10 @@ def single_threaded_blas() -> Iterator[None]:
             yield
     finally:
         for name, value in before.items():
-            os.environ.pop(name) if value is None else os.environ.update({name: value})
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
         if not any(before.values()):
             paths = {library["filepath"] for library in loaded.info()}
             for library in ThreadpoolController().lib_controllers:
@@ -53,11 +56,13 @@ class Pool(Executor):
     def __init__(self, submit: Callable[[Callable[[], Any]], Any], slots: Callable[[], int], progress: Progress):
         """`submit` gives a future, with `result` and `cancel`. `slots` is asked anew, since workers come and go."""
         super().__init__(progress)
-        self._submit, self._count_slots = submit, slots
+        self._submit = submit
+        self._count_slots = slots
         self.slots = slots()
 
     def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int) -> Iterator[R]:
-        waiting, futures = deque(tasks), deque[Any]()
+        waiting = deque(tasks)
+        futures = deque[Any]()
         self.slots = self._count_slots()
         try:
             while waiting or futures:
@@ -77,7 +82,8 @@ def threads(jobs: int | None, progress: Progress) -> Iterator[Pool]:
     # Freeing one large block raises glibc's thresholds to its size (see mallopt). Tasks then reuse their scratch
     # memory, instead of returning it to the system and faulting it in again for every recording.
     np.empty(30_000_000, np.uint8)
-    count, cancelled = jobs or usable_cpus(), threading.Event()
+    count = jobs or usable_cpus()
+    cancelled = threading.Event()
     pool = ThreadPoolExecutor(count, "evalkit", start_worker, (ThreadpoolController(), cancelled))
     try:
         with lending(pool.map):

@@ -127,26 +127,24 @@ def _whole_files(files: Sequence[Sequence[Job]], listening: set[int]) -> Iterato
     """The bytes of each small file that holds a single recording."""
     sizes = np.full(len(files), -1)
     for place, (job, *others) in enumerate(files):
-        if (
-            job.file_bytes
-            and job.file_bytes <= WHOLE_FILE_BYTES
-            and not others
-            and listening.intersection(job.wanted_by)
-        ):
-            sizes[place] = -1 if job.source.command else job.file_bytes
+        is_small = 0 < (job.file_bytes or 0) <= WHOLE_FILE_BYTES
+        if is_small and not others and not job.source.command and listening.intersection(job.wanted_by):
+            sizes[place] = job.file_bytes
     starts = np.unique(np.cumsum(sizes + 1) // READ_BYTES, return_index=True)[1]
     for places in np.split(np.arange(len(files)), starts[1:]):
         yield from read_files([files[place][0].source.path for place in places.tolist()], sizes[places])
 
 
 def _blocks(recordings: Iterator[_Heard]) -> Iterator[list[_Heard]]:
-    block, samples = [], 0
+    block = []
+    samples = 0
     for heard in recordings:
         block.append(heard)
         samples += len(heard.sound.samples) if heard.sound else 0
         if samples >= BLOCK_SAMPLES or len(block) == BLOCK_RECORDINGS:
             yield block
-            block, samples = [], 0
+            block = []
+            samples = 0
     yield block
 
 

@@ -10,7 +10,7 @@ from evalkit.chain.frontend import FrontEnd
 from evalkit.components import Array
 from evalkit.engine import packs
 from evalkit.engine.extracting import Features, Job, extract
-from evalkit.engine.keys import recording_keys
+from evalkit.engine.recording_keys import recording_keys
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError, PluginError, first_few
 from evalkit.protocol.model import Protocol
@@ -55,7 +55,8 @@ def extract_features(protocol: Protocol, wanted: Mapping[Features, Array], store
 
     names = protocol.recordings["id"].to_list()
     jobs: dict[bytes, Job] = {}
-    indexes, sizes = [], store.contents.sizes
+    indexes = []
+    sizes = store.contents.sizes
     for number, (features, own_rows) in enumerate(wanted.items()):
         index = packs.stored(features.folder, keys[own_rows], store.cache.distrust and not features.streams)
         if not store.cache.wants_frames:
@@ -69,7 +70,8 @@ def extract_features(protocol: Protocol, wanted: Mapping[Features, Array], store
             if number not in job.wanted_by:
                 job.wanted_by.append(number)
 
-    all_features, made = list(wanted), []
+    all_features = list(wanted)
+    made = []
     for number, index in _compute(all_features, list(jobs.values()), store):
         indexes[number].append(index)
         made.append((all_features[number], index))
@@ -111,13 +113,15 @@ def _groups(jobs: Sequence[Job], slots: int) -> Iterator[tuple[list[list[Job]], 
         by_file.setdefault(job.source.path, []).append(job)
     weights = [of_file[0].file_bytes or 100_000 for of_file in by_file.values()]
     target = min(TASK_BYTES, sum(weights) / (TASKS_PER_SLOT * slots))
-    group, held = [], 0
+    group = []
+    held = 0
     for of_file, weight in zip(by_file.values(), weights, strict=True):
         group.append(of_file)
         held += weight
         if held >= target or len(group) == TASK_FILES:
             yield group, held
-            group, held = [], 0
+            group = []
+            held = 0
     if group:
         yield group, held
 

@@ -15,7 +15,7 @@ from evalkit.engine.examples import FEWER_PIECES, PART, PIECES, Examples, first_
 from evalkit.engine.executor import stop_if_cancelled
 from evalkit.engine.extracting import Features
 from evalkit.engine.packs import read_frames
-from evalkit.engine.streaming import Recordings
+from evalkit.engine.streaming import StreamedAudio
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import digest
 from evalkit.protocol.model import Condition, Protocol, union
@@ -48,7 +48,7 @@ class Labels:
 class FrameReader:
     copies: Sequence[Features]
     """The front end on the recordings themselves, then on each augmented copy."""
-    recordings: Recordings | None = None
+    recordings: StreamedAudio | None = None
     """For a front end whose frames are not stored."""
 
     def __call__(self, parts: Array) -> Frames:
@@ -137,7 +137,8 @@ class Feed:
         return notes
 
     def training(self, partition: str | None, component: Trainable, need: Need) -> list[Batch]:
-        labels, name = self.labels, self.condition.set_name(need.role)
+        labels = self.labels
+        name = self.condition.set_name(need.role)
         where = f"the set '{name}'" + ("" if partition is None else f" for {labels.protocol.partition} '{partition}'")
         rows = self._rows_for(need.role)
         rows = rows if partition is None else rows[labels.partitions[rows] == partition]
@@ -183,7 +184,8 @@ class Feed:
         alike = self.chain.symmetric and self.features.get(ENROLL) == self.features.get(TEST)
         if not (alike and models.are_singles):
             return False
-        enrolled, tested = models.parts["row"], self.condition.test_rows
+        enrolled = models.parts["row"]
+        tested = self.condition.test_rows
         return len(union(enrolled, tested)) <= SHARED_SIDES * (len(enrolled) + len(tested))
 
     def _unlabelled_batches(self, use: str, examples: Examples) -> list[Batch]:
@@ -193,7 +195,8 @@ class Feed:
         return {ENROLL: self.condition.enroll_rows, TEST: self.condition.test_rows}
 
     def _rows_for(self, role: str) -> Array:
-        protocol, name = self.labels.protocol, self.condition.set_name(role)
+        protocol = self.labels.protocol
+        name = self.condition.set_name(role)
         if name not in protocol.sets:
             raise InputError(f"{protocol.path}: the role '{role}' needs training data. Add a [background] to it.")
         return protocol.sets[name]
@@ -226,7 +229,7 @@ class Feed:
         rows = np.unique(parts["row"]).tolist()
         names = {row: self.labels.ids[row] for row in rows}
         sources = dict(zip(rows, self.labels.protocol.sources(rows), strict=True))
-        return FrameReader(copies, Recordings(names, sources))
+        return FrameReader(copies, StreamedAudio(names, sources))
 
 
 def _in_order(index: Array, ranks: Array) -> tuple[Array, Array]:

@@ -1,20 +1,17 @@
-"""All that decides a component's results, or a recording's samples: for the cache's keys and for exported systems."""
+"""All that decides a component's results: for the cache's keys and for exported systems."""
 
 import json
 import logging
-import shlex
-import shutil
 import uuid
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from evalkit import kernels
-from evalkit.audio import Source, split_location
 from evalkit.chain.calls import calling
 from evalkit.components import Component, watching
-from evalkit.components.code import Code, installed_versions
+from evalkit.components.code import Code
+from evalkit.components.distributions import installed_versions
 from evalkit.components.registry import installed
 from evalkit.engine.cache import Cache
 from evalkit.engine.entries import publish, scratch_file, touch
@@ -46,7 +43,8 @@ def fingerprint_of(component: Component) -> str:
 
 def named_paths(component: Component) -> list[str]:
     """Each file that it names, and each file in a folder that it names."""
-    named, paths = list(map(str, component.files())), []
+    named = list(map(str, component.files()))
+    paths = []
     for path, size in zip(named, signatures(named)[:, 0].tolist(), strict=True):
         if size < 0 and Path(path).is_dir():
             paths += [str(each) for each in sorted(Path(path).rglob("*")) if not each.is_dir()]
@@ -65,7 +63,8 @@ def named_files(component: Component, hash_files: HashFiles) -> dict[str, str]:
 
 def dependencies(component: Component, hash_files: HashFiles) -> tuple[dict[str, str], dict[str, str]]:
     """Hashes of its package's data and of its helper modules; and versions. Neither depends on where they are."""
-    code, entry = code_of(component), installed().entry_of(component)
+    code = code_of(component)
+    entry = installed().entry_of(component)
     data = code.data_files()
     hashes = {"its package's data": digest(list(data), hash_files(list(map(str, data.values()))))}
     hashes |= {f"the module {name}": content for name, content in code.helpers.items()}
@@ -76,7 +75,8 @@ class ComponentKeys:
     """For one run."""
 
     def __init__(self, cache: Cache, hash_files: HashFiles) -> None:
-        self._cache, self._hash_files = cache, hash_files
+        self._cache = cache
+        self._hash_files = hash_files
         self._platform = digest(versions(), kernels.instruction_set())
         self._keys: dict[tuple[type, str], str] = {}
         self._journals: dict[type, set[Path]] = {}
@@ -93,7 +93,8 @@ class ComponentKeys:
         return {path: content for journal in journals for path, content in _read_journal(journal)}
 
     def _key(self, component: Component) -> str:
-        code, files = code_of(component), named_files(component, self._hash_files)
+        code = code_of(component)
+        files = named_files(component, self._hash_files)
         options = component.kind, component.name, component.model_dump_json()
         key = digest(self._platform, options, files, code.packages, *dependencies(component, self._hash_files))
         if not component.is_reusable():
@@ -110,7 +111,9 @@ class ComponentKeys:
             log.warning(
                 "the %s '%s' is computed anew, since its plugin uses %s, which opens files unseen. To have it reused, "
                 "name those files in a Path option, or in a method `files` (which may give none).",
-                *(component.kind, component.name, code.unseen_reader),
+                component.kind,
+                component.name,
+                code.unseen_reader,
             )
             return uuid.uuid4().hex
         if not code.known:
@@ -151,41 +154,3 @@ def _write(path: Path, text: str) -> None:
     with scratch_file(path.parent) as file:
         file.write(text.encode())
         publish(file, path)
-
-
-def recording_keys(sources: Sequence[Source], hash_files: HashFiles) -> list[str]:
-    commands = {source.path: _words(source.path) for source in sources if source.command}
-    files = [source.path for source in sources if not source.command]
-    files += [word for programs, arguments in commands.values() for word in (*programs, *arguments)]
-    hashes = dict(zip(files, hash_files(files), strict=True))
-    keys = []
-    for source in sources:
-        if source.command:
-            programs, arguments = ([hashes[word] for word in words] for words in commands[source.path])
-            # What a command gives is never reused if it names no file.
-            content, way_in = programs + arguments if any(arguments) else [uuid.uuid4().hex], source.path
-        else:
-            content, way_in = [hashes[source.path]], split_location(source.path)[1]
-        samples = ("samples",) if source.in_samples else ()
-        keys.append(digest((content, way_in, source.channel, source.start, source.end, source.raw, *samples)))
-    return keys
-
-
-def _words(command: str) -> tuple[list[str], list[str]]:
-    """The programs or scripts of a shell pipeline, and the words that could be their input files."""
-    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
-    lexer.whitespace_split = True
-    programs, arguments, starts_a_program = [], [], True
-    with suppress(ValueError):  # the shell will refuse it too
-        for word in lexer:
-            if starts_a_program and "=" not in word:
-                programs.append(_program(word))
-            else:
-                arguments += [word, word.rpartition("=")[2]]
-            starts_a_program = word in ("|", ";", "&&", "||", "(") or (starts_a_program and "=" in word)
-    return programs, arguments
-
-
-@cache
-def _program(word: str) -> str:
-    return shutil.which(word) or word

@@ -30,7 +30,7 @@ INDEX = np.dtype(
     ]
 )
 TRAILER = np.dtype([("rows", "<u8"), ("checksum", "<u8")])
-Place = tuple[Path | str, tuple[Any, ...]]
+Location = tuple[Path | str, tuple[Any, ...]]
 """The folder of some packs, and a row of their index."""
 
 
@@ -40,7 +40,9 @@ def pack_path(folder: Path, pack: int) -> Path:
 
 class PackWriter:
     def __init__(self, file: BinaryIO, index_only: bool = False) -> None:
-        self._file, self._offset, self._index_only = file, 0, index_only
+        self._file = file
+        self._offset = 0
+        self._index_only = index_only
         self._rows: list[tuple[object, ...]] = []
 
     def add(self, key: bytes, frames: Frames, sample_rate: int = 0, fingerprint: int = 0) -> None:
@@ -78,9 +80,10 @@ def stored(folder: Path, keys: Array, verify: bool) -> Array:
             indexes.append(_read_index(path))
     index = np.concatenate(indexes)
     index = index[np.isin(index["key"], keys)]
-    for row in index.tolist() if verify else ():
-        with suppress(LostEntry):
-            read_data([(folder, row)])
+    if verify:
+        for row in index.tolist():
+            with suppress(LostEntry):  # a damaged pack is removed
+                read_data([(folder, row)])
     present = [pack for pack in np.unique(index["pack"]) if touch(pack_path(folder, int(pack)))]
     return index[np.isin(index["pack"], np.array(present, np.uint64))]
 
@@ -106,26 +109,32 @@ def _read_index(path: Path) -> Array:
     return np.frombuffer(data, INDEX)
 
 
-def read_data(places: Sequence[Place]) -> Array:
+def read_data(places: Sequence[Location]) -> Array:
     """The float32 values of all, one after another."""
-    paths = [f"{folder}/{row[1]:016x}{SUFFIX}" for folder, row in places]
-    offsets = [row[2] for _, row in places]
-    sizes = [4 * row[3] * row[4] for _, row in places]
+    paths, offsets, sizes, checksums = [], [], [], []
+    for folder, (_, pack, offset, frames, dims, _, _, checksum) in places:
+        paths.append(f"{folder}/{pack:016x}{SUFFIX}")
+        offsets.append(offset)
+        sizes.append(4 * frames * dims)
+        checksums.append(checksum)
     data, counts = read_spans(paths, offsets, sizes)
     if (counts < 0).any():
         for path in dict.fromkeys(paths):
             os.close(open_entry(path))  # says why, or makes it show
         data, counts = read_spans(paths, offsets, sizes)
-    view, start = data.data, 0
-    for path, size, count, (_, row) in zip(paths, sizes, counts.tolist(), places, strict=True):
-        if count < size or xxhash.xxh3_64_intdigest(view[start : start + size]) != row[-1]:
+    view = data.data
+    start = 0
+    for path, size, count, checksum in zip(paths, sizes, counts.tolist(), checksums, strict=True):
+        if count < size or xxhash.xxh3_64_intdigest(view[start : start + size]) != checksum:
             raise discard(Path(path))
         start += size
     return data.view(np.float32)
 
 
-def read_frames(places: Sequence[Place]) -> list[Frames]:
-    values, start, found = read_data(places), 0, []
+def read_frames(places: Sequence[Location]) -> list[Frames]:
+    values = read_data(places)
+    start = 0
+    found = []
     for _, (_, _, _, count, dims, *_) in places:
         found.append(values[start : start + count * dims].reshape(count, dims))
         start += count * dims

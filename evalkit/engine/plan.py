@@ -96,9 +96,10 @@ def _unused_tags(sections: set[tuple[str, str]], protocol: Protocol) -> Iterator
     for where, tag in sorted(sections):
         if tag not in protocol.tags and where not in shipped:
             alike = [known for known in protocol.tags if re.findall(r"\d+", known) == re.findall(r"\d+", tag)]
-            for meant in (each for each in alike if SequenceMatcher(None, tag.lower(), each.lower()).ratio() >= 0.75):
+            near = [each for each in alike if SequenceMatcher(None, tag.lower(), each.lower()).ratio() >= 0.75]
+            if near:
                 raise InputError(
-                    f"{where}: when.{tag}: the protocol has no such condition or tag. Did you mean '{meant}'?"
+                    f"{where}: when.{tag}: the protocol has no such condition or tag. Did you mean '{near[0]}'?"
                 )
             yield f"{where}: when.{tag} is not used, since the protocol has no such condition or tag."
 

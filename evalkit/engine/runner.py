@@ -1,13 +1,9 @@
 """Carries out a plan: features for all chains, then each chain's scores, then calibration and fusion."""
 
-import errno
-import logging
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,60 +12,23 @@ from evalkit.chain.calibration import Calibration
 from evalkit.chain.folds import TOO_FEW, cross_validate, unweighted
 from evalkit.chain.frontend import FrontEnd
 from evalkit.chain.stages import BACKGROUND, USES, Chain
-from evalkit.chain.store import Progress, silent
+from evalkit.chain.store import silent
 from evalkit.chain.trained import TrainedChain
 from evalkit.components import Array
-from evalkit.engine.cache import Cache
-from evalkit.engine.executor import single_threaded_blas, threads
-from evalkit.engine.extracting import Features, was_let_go
+from evalkit.engine.accounts import decisions, id_notes
+from evalkit.engine.extracting import Features
 from evalkit.engine.features import extract_features
 from evalkit.engine.feed import Feed, Labels
 from evalkit.engine.plan import Plan, Variant
 from evalkit.engine.store import CachedStore
-from evalkit.errors import InputError, LostEntry, first_few
+from evalkit.errors import InputError, first_few
 from evalkit.hashing import digest
-from evalkit.protocol.checks import find_copies, refuse, require_sound
+from evalkit.protocol.checks import refuse, require_sound
+from evalkit.protocol.leakage import find_copies
 from evalkit.protocol.model import Condition, union
 from evalkit.system import System
 from evalkit.text import settings
 from evalkit.trials import SECONDS, Trials, checks
-
-log = logging.getLogger(__name__)
-R = TypeVar("R")
-ATTEMPTS = 20
-
-
-def carry_out(
-    plan: Plan,
-    work: Callable[["Runner"], R],
-    cache: Cache,
-    jobs: int | None = None,
-    scheduler: Any = None,
-    progress: Progress = silent,
-) -> R:
-    """Steps are pure, so the whole remedy for a lost cache entry is to start again and find the rest cached."""
-    if scheduler is None:
-        pool = threads(jobs, progress)
-    else:
-        from evalkit.engine.cluster import cluster
-
-        pool = cluster(scheduler, plan.components(), cache.folder, progress)
-    with cache.in_use(), single_threaded_blas(), pool as executor:
-        for _ in range(ATTEMPTS):
-            try:
-                runner = Runner(plan, CachedStore(cache, executor))
-                result = work(runner)
-            except LostEntry as lost:
-                if lost.damaged or not was_let_go(Path(str(lost.path))):
-                    state = "damaged" if lost.damaged else "gone"
-                    log.warning("the cache entry %s is %s; computing it again", lost.path, state)
-                cache.distrust |= lost.damaged
-                cache.wants_frames = True
-            else:
-                if not (cache.read_only or cache.is_shared_now):
-                    runner.extracted.let_go_if_bulky()
-                return result
-    raise OSError(errno.EIO, "entries of the cache keep getting lost. Check its disk", str(cache.folder))
 
 
 @dataclass(frozen=True)
@@ -85,7 +44,9 @@ class ChainScores:
 
 class Runner:
     def __init__(self, plan: Plan, store: CachedStore) -> None:
-        self.plan, self.protocol, self.store = plan, plan.protocol, store
+        self.plan = plan
+        self.protocol = plan.protocol
+        self.store = store
         self._labels = Labels(self.protocol)
         self._indexes: dict[Features, Array] = {}
         self._scores: dict[str, ChainScores] = {}
@@ -113,7 +74,7 @@ class Runner:
 
     def scored(self) -> list[Scored]:
         scored: list[Scored] = []
-        progress = self.store.executor.progress if self.plan.variants[1:] else silent
+        progress = self.store.executor.progress if len(self.plan.variants) > 1 else silent
         with progress("all systems", len(self.plan.variants)) as advance:
             for variant in self.plan.variants:
                 scored += self._scored(variant)
@@ -143,7 +104,8 @@ class Runner:
 
     def usable_scores(self, system: System, condition: str, seed: int) -> tuple[Trials, list[Array]]:
         """The trials that have speech, and each part's scores of them."""
-        return _usable(self._parts(system, condition, seed))[:2]
+        trials, scores, _ = _usable(self._parts(system, condition, seed))
+        return trials, scores
 
     def calibrate(self, system: System, source: str, seed: int) -> Calibration:
         """On the trials of the condition `source`, scored with this system's options."""
@@ -168,9 +130,11 @@ class Runner:
                 for chain in system.chains[place : place + 1]:
                     self._chain_scores(chain, name, variant.seed)
         for name, system in variant.systems.items():
-            parts, part_names = self._parts(system, name, variant.seed), [chain.name for chain in system.chains]
+            parts = self._parts(system, name, variant.seed)
+            part_names = [chain.name for chain in system.chains]
             llrs, weights = self._calibrated(variant, name)
-            scores, notes = parts[0].scores, [*self.notes, *variant.notes]
+            scores = parts[0].scores
+            notes = [*self.notes, *variant.notes]
             notes += [note for part in parts for note in part.notes]
             if silent_trials := np.count_nonzero(~np.all([part.usable for part in parts], axis=0)):
                 point = f", by {variant.name} at {settings(variant.sweep)}" if variant.sweep else ""
@@ -201,8 +165,11 @@ class Runner:
 
     def _calibrated(self, variant: Variant, name: str) -> tuple[Array | None, dict[str, Any] | None]:
         """A condition's LLRs, and their account."""
-        system, calibrating, seed = variant.systems[name], variant.calibrating(name), variant.seed
-        parts, names = self._parts(system, name, seed), [chain.name for chain in system.chains]
+        system = variant.systems[name]
+        calibrating = variant.calibrating(name)
+        seed = variant.seed
+        parts = self._parts(system, name, seed)
+        names = [chain.name for chain in system.chains]
         found: tuple[Array, dict[str, Any]] | None
         if source := self.protocol.conditions[name].calibrate_on:
             trials, scores, usable = _usable(parts)
@@ -211,8 +178,9 @@ class Runner:
         else:
             fitted = self._parts(calibrating, name, seed)
             trials, scores, usable = _usable(parts, fitted)
-            fitting = _usable(fitted, parts)[:2]
-            found = cross_validate(system.fuser, *fitting, names, self.protocol.cost, name, (trials, scores))
+            fitted_trials, fitted_scores, _ = _usable(fitted, parts)
+            cost = self.protocol.cost
+            found = cross_validate(system.fuser, fitted_trials, fitted_scores, names, cost, name, (trials, scores))
         if found is None:
             return None, None
         llrs = np.zeros(len(usable))
@@ -229,16 +197,19 @@ class Runner:
         return self._scores[key]
 
     def _score(self, feed: Feed) -> ChainScores:
-        condition, trials = feed.condition, feed.condition.trials
+        condition = feed.condition
+        trials = feed.condition.trials
         model_index, test_index = trials.models.index, trials.tests.index
-        models, tests = feed.enrolments(), feed.tests()
+        models = feed.enrolments()
+        tests = feed.tests()
         usable = np.ones(len(trials), bool)
         if rate := feed.frames_per_second:
             usable = (models.lengths > 0)[model_index] & (tests.lengths > 0)[test_index]
             seconds = models.lengths / rate, tests.lengths / rate
             trials = self._measured.setdefault(digest(condition.name, *seconds), trials.with_column(SECONDS, *seconds))
 
-        scores, partitions = np.zeros(len(trials)), feed.partitions
+        scores = np.zeros(len(trials))
+        partitions = feed.partitions
         decided: list[Decision] = []
         for partition in [None] if partitions is None else np.unique(partitions).tolist():
             chosen = usable if partitions is None else usable & (partitions == partition)[test_index]
@@ -247,9 +218,9 @@ class Runner:
                 sides = feed.sides(models, tests, model_index[chosen], test_index[chosen])
                 enrolled = trained.enroll(sides.enrolments)
                 scores[chosen] = trained.score(condition.name, enrolled, sides.tests, sides.model_rows, sides.test_rows)
-                decided += _decisions(trained, partition or "all")
+                decided += decisions(trained, partition or "all")
 
-        notes = [*feed.notes(), *checks.left_out(trials), *_id_notes(feed.chain)]
+        notes = [*feed.notes(), *checks.left_out(trials), *id_notes(feed.chain)]
         return ChainScores(trials, scores, usable, decided, notes)
 
 
@@ -260,28 +231,8 @@ def _with_seconds(parts: Sequence[ChainScores]) -> Trials:
 
 def _usable(parts: Sequence[ChainScores], others: Sequence[ChainScores] = ()) -> tuple[Trials, list[Array], Array]:
     """The trials that every part and the others could score, each part's scores of them, and which they are."""
-    usable, trials = np.logical_and.reduce([part.usable for part in (*parts, *others)]), _with_seconds(parts)
-    return trials if usable.all() else trials.take(usable), [part.scores[usable] for part in parts], usable
-
-
-def _decisions(trained: TrainedChain, partition: str) -> Iterator[Decision]:
-    counts = {(role, count) for stage in trained.stages for role, count in stage.examples.items()}
-    sizes_of_role = Counter(role for role, _ in counts)
-    for given, stage in zip(trained.chain.trainables(), trained.stages, strict=True):
-        name = given.name if given.kind == "transform" else given.kind
-        for role, count in stage.examples.items():
-            subject = role if sizes_of_role[role] == 1 else f"{role} ({name})"
-            kind: Any = "cohort" if given.kind == "normalizer" else "training"
-            yield Decision(subject=subject, value=count, kind=kind, partition=partition)
-        before = given.model_dump(mode="json")
-        for option, value in stage.component.model_dump(mode="json").items():
-            if value != before[option]:
-                yield Decision(subject=f"{name}.{option}", value=value, partition=partition)
-
-
-def _id_notes(chain: Chain) -> list[str]:
-    return [
-        f"The {each.kind} '{each.name}' reads recordings' ids, so evalkit cannot check that its scores rest on audio."
-        for each in chain.components()
-        if each.reads_ids or not getattr(each, "uses_frames", True)
-    ]
+    usable = np.logical_and.reduce([part.usable for part in (*parts, *others)])
+    trials = _with_seconds(parts)
+    if not usable.all():
+        trials = trials.take(usable)
+    return trials, [part.scores[usable] for part in parts], usable

@@ -65,9 +65,8 @@ class CachedStore(Store):
         shelf = _Shelf(self.cache.folder / step.name / step.key, self.entry("layouts", step.key))
         keys = [_example_keys(step, batch) for batch in batches]
         all_keys = np.concatenate(keys)
-        indexes = [
-            packs.stored(shelf.folder, all_keys if self.has(shelf.layout) else all_keys[:0], self.cache.distrust)
-        ]
+        readable = all_keys if self.has(shelf.layout) else all_keys[:0]
+        indexes = [packs.stored(shelf.folder, readable, self.cache.distrust)]
         done = set(indexes[0]["key"].tolist())
         if step.name != "statistics":
             uncounted = set(all_keys.tolist()) - self._counted

@@ -15,15 +15,16 @@ _latest = threading.local()
 
 
 @dataclass(frozen=True)
-class Recordings:
-    """Those of one batch, by their rows in the protocol."""
+class StreamedAudio:
+    """The recordings of one batch, by their rows in the protocol."""
 
     names: Mapping[int, str]
     sources: Mapping[int, Source]
 
     def frames(self, front_end: FrontEnd, row: int, index: np.void) -> Frames:
         """`index` is what the feature step found."""
-        source, sound = self.sources[row], self._sound(row)
+        source = self.sources[row]
+        sound = self._sound(row)
         frames = front_end.frames(self.names[row], sound, index["key"])
         same_sound = source.command or sound.fingerprint() == index["fingerprint"]  # a command may dither
         if not same_sound or len(frames) != index["frames"]:

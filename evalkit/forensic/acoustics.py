@@ -6,7 +6,7 @@ import numpy as np
 
 from evalkit.audio import Audio, resample
 from evalkit.components import Array
-from evalkit.saved.listening import HOP, RATE, Hearing
+from evalkit.saved.hearing import HOP, RATE, Hearing
 
 HOPS_PER_SECOND = RATE // HOP
 LONGEST_PAUSE = 30  # hops. Counting pauses as speech makes a noisy recording measure as long as a clean one

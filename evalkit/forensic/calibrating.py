@@ -122,7 +122,10 @@ class ByFuser(LeaveTwoOut):
 
     def __init__(self, fuser: Fuser, trials: Trials, parts: Sequence[Array], condition: str) -> None:
         super().__init__(trials, condition)
-        self._fuser, self._trials, self._parts, self._condition = fuser, trials, parts, condition
+        self._fuser = fuser
+        self._trials = trials
+        self._parts = parts
+        self._condition = condition
         self._folds = Folds(self._first, self._second, f"{self.speakers} speakers")
 
     def llrs(self) -> Array:

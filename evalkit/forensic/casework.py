@@ -8,11 +8,11 @@ from typing import Any
 from evalkit import report
 from evalkit.analysis.case import Case, Propositions, Role, Setup
 from evalkit.chain.store import Progress, silent
-from evalkit.components.code import installed_versions
+from evalkit.components.distributions import installed_versions
 from evalkit.components.registry import describe, installed
+from evalkit.engine.attempts import carry_out
 from evalkit.engine.cache import Cache
 from evalkit.engine.plan import Plan
-from evalkit.engine.runner import carry_out
 from evalkit.errors import InputError, suggest
 from evalkit.forensic.calibrating import is_usual, speakers_of
 from evalkit.forensic.examining import Examination

@@ -21,7 +21,7 @@ from evalkit.forensic.scope import Scope, duration_check
 from evalkit.forensic.survey import survey
 from evalkit.forensic.validating import validate
 from evalkit.protocol import Protocol
-from evalkit.protocol.checks import require_sound, used_sets
+from evalkit.protocol.checks import require_sound
 from evalkit.system import System
 from evalkit.trials import SECONDS, Trials
 
@@ -89,7 +89,10 @@ class Examination:
             "partition": partition,
             "notes": notes,
         }
-        return findings | ({"reasons": reasons} if reasons else _strength(*calibration.weigh(trial, parts), validation))
+        if reasons:
+            return findings | {"reasons": reasons}
+        llr, reach = calibration.weigh(trial, parts)
+        return findings | _strength(llr, reach, validation)
 
     def _without_speech(self) -> Iterator[str]:
         for exhibit in (file.exhibit for file in self.files):
@@ -103,9 +106,9 @@ class Examination:
         require_sound(protocol, roles=roles, digests=store.contents)
         rows = matching.only_condition(protocol).rows
         surveyed = dict(survey(protocol, rows, f"validation condition '{self.condition}'", self.files, store))
-        for name, rows in used_sets(protocol, roles).items():
+        for name, rows in protocol.used_sets(roles).items():
             for _ in survey(protocol, rows, f"training set '{name}'", self.files, store):
-                pass
+                pass  # it refuses any recording that holds the case's audio
         exhibits = [file.exhibit for file in self.files]
         seconds = {role: sum(each.speech_seconds for each in exhibits if each.role == role) for role in USE_OF}
         matched, kept = matching.cut_to(protocol, surveyed, seconds, self.seed)

@@ -10,7 +10,7 @@ from evalkit.analysis.case import Exhibit, Role
 from evalkit.audio import Audio, Source, decode, probe
 from evalkit.errors import InputError
 from evalkit.forensic.acoustics import HOPS_PER_SECOND, find_speech
-from evalkit.saved.listening import Hearing
+from evalkit.saved.hearing import Hearing
 from evalkit.saved.verifier import Channel
 from evalkit.text import readable
 

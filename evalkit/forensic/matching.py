@@ -65,7 +65,8 @@ def cut_to(
 
     An enrolment takes its recordings in order, until it has enough.
     """
-    condition, hops = only_condition(protocol), {role: _rounded_hops(each) for role, each in seconds.items()}
+    condition = only_condition(protocol)
+    hops = {role: _rounded_hops(each) for role, each in seconds.items()}
     sizes = {row: int(each.speech.sum()) for row, each in surveyed.items()}
     enrolments = []
     for rows in np.split(condition.enroll_rows, condition.enroll_starts[1:-1]):
@@ -111,10 +112,10 @@ def of_case(protocol: Protocol, files: Sequence[CaseFile], partition: str | None
     if protocol.partition:
         table = table.with_columns(pl.lit(partition).alias(protocol.partition))
     longer, rows = _with_recordings(protocol, table, [file.source for file in files])
-    sides = (Side.of(pl.Series([role])) for role in ("known", "questioned"))
+    known, questioned = (Side.of(pl.Series([role])) for role in ("known", "questioned"))
     case = replace(
         condition,
-        trials=Trials(next(sides), next(sides), np.array([UNLABELLED], np.int8)),
+        trials=Trials(known, questioned, np.array([UNLABELLED], np.int8)),
         enroll_rows=rows[:-1],
         enroll_starts=np.array([0, len(rows) - 1]),
         test_rows=rows[-1:],

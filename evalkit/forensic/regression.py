@@ -40,7 +40,8 @@ class Regression:
         """(parts + 1,) The vector that fits best, without the trials in `left_out`, which holds none twice."""
         left_out = np.asarray(left_out, np.intp)
         sums, squares = self._moments - self._moments_of(left_out)  # each (class, parts + 1)
-        nontargets, targets = counts = sums[:, -1]
+        counts = sums[:, -1]
+        nontargets, targets = counts
         variances = np.mean(squares / counts[:, None], axis=0) - np.mean(sums / counts[:, None], axis=0) ** 2
         penalty = RIDGE * np.append(np.where(variances[:-1] > 0, variances[:-1], 1), 0)
         # softplus(-m) = softplus(m) - m, so the misleading trials add to each weight, and pull linearly.
@@ -63,7 +64,9 @@ class Regression:
     def _derivatives(self, vector: Array, weights: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian of weights . softplus(m)."""
         size, trials = self._signed.shape
-        gradient, hessian, length = np.zeros(size), np.zeros((size, size)), BLOCK_VALUES // size
+        gradient = np.zeros(size)
+        hessian = np.zeros((size, size))
+        length = BLOCK_VALUES // size
         for start in range(0, trials, length):
             block = self._signed[:, start : start + length]
             errors = 0.5 + 0.5 * np.tanh(0.5 * vector @ block)

@@ -20,7 +20,7 @@ from evalkit.forensic.matching import only_condition
 from evalkit.forensic.survey import in_groups
 from evalkit.hashing import digest
 from evalkit.protocol import Protocol
-from evalkit.saved.listening import TRAITS, Hearing, least_traits
+from evalkit.saved.hearing import TRAITS, Hearing, least_traits
 from evalkit.saved.partitions import PartitionJudge
 
 HEARD_RECORDINGS = 128  # of each side
@@ -55,32 +55,32 @@ class Scope:
             rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), HEARD_RECORDINGS)).astype(int)]
             own = [Alteration(stage, digest(describe(stage), place, seed)) for place, stage in enumerate(stages[role])]
             key = rate, seed, list(map(store.key, stages[role]))
-            found = in_groups(
-                store, f"measuring the {role} side", partial(_hear, own, rate), protocol.sources(rows), key
-            )
-            groups = [arrays for _, arrays in found]
+            label = f"measuring the {role} side"
+            listen = partial(_hear, own, rate)
+            groups = [arrays for _, arrays in in_groups(store, label, listen, protocol.sources(rows), key)]
             heard[role] = {name: np.concatenate([each[name] for each in groups]) for name in groups[0]} | {"rows": rows}
 
         rows, voices, traits = (
             np.concatenate([each[name] for each in heard.values()]) for name in ("rows", "voices", "traits")
         )
         voiced = np.isfinite(voices).all(axis=1)
-        partitions, judge = [], None
+        partitions = []
+        judge = None
         if protocol.partition:
             values = protocol.recordings[protocol.partition].to_numpy()
             partitions = sorted(set(values[condition.rows]))
             judge = PartitionJudge.fit(partitions, [voices[voiced & (values[rows] == name)] for name in partitions])
         least = least_traits([dict(zip(TRAITS, each, strict=True)) for each in traits[voiced]])
-        return cls(
-            rate, {role: own["measures"] for role, own in heard.items()}, least, protocol.partition, partitions, judge
-        )
+        measures = {role: own["measures"] for role, own in heard.items()}
+        return cls(rate, measures, least, protocol.partition, partitions, judge)
 
     def not_speech(self, files: Sequence[CaseFile]) -> Iterator[str]:
         for file in files:
             traits = file.hearing.traits
             lacking = [name for name, least in self.least_traits.items() if traits[name] < least]
             if lacking or not np.isfinite(file.hearing.voice).all():
-                yield f"{file.exhibit.path} does not sound like speech: {TRAITS[[*lacking, 'voicing'][0]].lack}."
+                trait = TRAITS[lacking[0] if lacking else "voicing"]
+                yield f"{file.exhibit.path} does not sound like speech: {trait.lack}."
 
     def partition(self, files: Sequence[CaseFile], given: str | None) -> str | None:
         """The given one, or else the one that the case's voices are most like, each side counting half."""

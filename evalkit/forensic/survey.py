@@ -9,14 +9,15 @@ import numpy as np
 from evalkit.audio import Source, decode
 from evalkit.components import Array, Arrays, Rows
 from evalkit.engine.executor import stop_if_cancelled
-from evalkit.engine.keys import recording_keys, versions
+from evalkit.engine.keys import versions
+from evalkit.engine.recording_keys import recording_keys
 from evalkit.engine.store import CachedStore
 from evalkit.errors import InputError
 from evalkit.forensic.acoustics import HOPS_PER_SECOND, find_speech
 from evalkit.forensic.exhibits import CaseFile
 from evalkit.hashing import digest
 from evalkit.protocol import Protocol
-from evalkit.saved.listening import SAME_RHYTHM, Hearing
+from evalkit.saved.hearing import SAME_RHYTHM, Hearing
 
 GROUP_RECORDINGS = 64
 PIECE_HOPS = 280  # long enough that its rhythm does not recur by chance in many hours
@@ -35,7 +36,8 @@ def in_groups(
     store: CachedStore, label: str, listen: Callable[[Sequence[Source]], Arrays], sources: Sequence[Source], key: object
 ) -> Iterator[tuple[slice, Arrays]]:
     """What `listen` finds in each group of the sources, from the cache if it can be. `key` has what else decides it."""
-    keys, platform = recording_keys(sources, store.contents), versions()
+    keys = recording_keys(sources, store.contents)
+    platform = versions()
     groups = [slice(first, first + GROUP_RECORDINGS) for first in range(0, len(sources), GROUP_RECORDINGS)]
     entries = [store.entry("listening", digest(label, platform, key, keys[group])) for group in groups]
     missing = [(group, entry) for group, entry in zip(groups, entries, strict=True) if not store.has(entry)]

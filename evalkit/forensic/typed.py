@@ -11,6 +11,7 @@ from typing import Any
 from evalkit.components import AudioStage
 from evalkit.components.registry import installed
 from evalkit.errors import InputError
+from evalkit.options import has_path, located
 from evalkit.text import readable
 
 StageSpec = str | Mapping[str, Any]
@@ -21,7 +22,7 @@ def make_stage(spec: StageSpec, where: str) -> AudioStage:
     """From a table as in a system file, or from text such as 'noise:snr_db=10,sound=pink'."""
     table = dict(spec) if isinstance(spec, Mapping) else _as_table(spec, where)
     stage = installed().create(AudioStage, table, where)
-    paths = {key: value.expanduser().resolve() for key, value in stage if isinstance(value, Path)}
+    paths = {key: located(value, Path.cwd()) for key, value in stage if has_path(value)}
     return stage.model_copy(update=paths)
 
 

@@ -12,9 +12,11 @@ _METRICS = ("cllr", "min_cllr", "eer")
 
 def validate(scored: Scored, speakers: int, seed: int) -> tuple[Validation, list[str]]:
     """From leave-two-out LLRs; with the evaluation's notes."""
-    llrs, labels = np.asarray(scored.llrs), scored.trials.labels
+    llrs = np.asarray(scored.llrs)
+    labels = scored.trials.labels
     results = evaluate([scored.changed(scores=llrs)], EVEN_ODDS, metrics=_METRICS, seed=seed)
-    row, bounds = results.rows[0], elub(llrs / LN_10, labels)
+    row = results.rows[0]
+    bounds = elub(llrs / LN_10, labels)
     bounded = scored.changed(llrs=llrs.clip(*np.multiply(bounds, LN_10)))
     figures = {name: row.metrics[name] for name in _METRICS}
     figures["bounded_cllr"] = evaluate([bounded], EVEN_ODDS, resamples=0).rows[0].metrics["cllr"]

@@ -47,7 +47,9 @@ class CepstralAnalysis:
         twiddles = np.column_stack([np.cos(angles), np.sin(angles)]).astype(np.float32)
         used = filterbank != 0
         spans = np.column_stack([used.argmax(axis=1), half + 1 - used[:, ::-1].argmax(axis=1)]).astype(np.int32)
-        self._length, self._hop, self._cepstra = len(window), hop, len(dct)
+        self._length = len(window)
+        self._hop = hop
+        self._cepstra = len(dct)
         self._options = (preemphasis, centre, power, offset, floor)
         self._tables = (window, twiddles, filterbank, spans, (dct * np.log(2)).astype(np.float32))
 

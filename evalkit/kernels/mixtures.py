@@ -63,9 +63,11 @@ class _Mixture:
         """Moving a mean m by o changes -p (y - m)^2 / 2 by p o y - p o (m + o / 2)."""
         offsets = checked(offsets, "offsets", (None, self.components, self.dims))
         packed = self._blank(len(offsets), 1 + self.dims)
-        means, scale = self._means.astype(np.float32), np.asarray(precisions, np.float32)
+        means = self._means.astype(np.float32)
+        scale = np.asarray(precisions, np.float32)
         for rows, offset in zip(packed, offsets, strict=True):
-            rows[:, 1 : 1 + self.dims] = linear = offset * scale
+            linear = offset * scale
+            rows[:, 1 : 1 + self.dims] = linear
             rows[:, 0] = -np.einsum("cd,cd->c", linear, means + offset / 2)
         return packed
 

@@ -55,7 +55,8 @@ class Catalogue:
             twice = known.is_duplicated()
             cause = 'is a recording of several corpora. Say which in the protocol, with corpus = "NAME".'
             table.refuse(column, table.cells[column].is_in(known.filter(twice).implode()), cause)
-            rows, known = rows[~twice.to_numpy()], known.filter(~twice)
+            rows = rows[~twice.to_numpy()]
+            known = known.filter(~twice)
         places = find_ids(ids, known)
         unknown = places == ABSENT
         found = np.empty(len(ids), np.int64)

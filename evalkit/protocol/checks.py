@@ -2,16 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from evalkit.components import Array, Rows
+from evalkit.components import Rows
 from evalkit.errors import InputError, first_few
 from evalkit.hashing import HashFiles
-from evalkit.protocol.model import Condition, Protocol, union
+from evalkit.protocol.leakage import find_leaks, unchecked_leaks
+from evalkit.protocol.model import Condition, Protocol
 from evalkit.protocol.overlap import Overlaps
-from evalkit.protocol.schema import Count
 from evalkit.trials import NONTARGET, checks
 
 
@@ -34,23 +32,14 @@ def refuse(where: str, problems: Iterable[str]) -> None:
         raise InputError(f"{where} has {len(distinct)} problems:" + "".join(f"\n- {each}" for each in distinct))
 
 
-def used_sets(protocol: Protocol, roles: Collection[str] | None) -> dict[str, Rows]:
-    names = {name for condition in protocol.conditions.values() for name in condition.set_names(roles)}
-    return {name: rows for name, rows in protocol.sets.items() if name in names}
-
-
-def used_rows(protocol: Protocol, roles: Collection[str] | None) -> Rows:
-    parts = [*used_sets(protocol, roles).values(), *(condition.rows for condition in protocol.conditions.values())]
-    return union(*parts)
-
-
 def find_problems(
     protocol: Protocol, roles: Collection[str] | None, digests: HashFiles | None
 ) -> tuple[list[str], list[str]]:
     """Problems, and notes."""
     problems: list[str] = []
     notes = list(protocol.notes)
-    sets, rows = used_sets(protocol, roles), used_rows(protocol, roles)
+    sets = protocol.used_sets(roles)
+    rows = protocol.used_rows(roles)
     rows = rows[protocol.recordings["corpus"].gather(rows).is_not_null().to_numpy()]  # not the unknown ids
     for condition in protocol.conditions.values():
         problems += condition.problems
@@ -65,103 +54,27 @@ def find_problems(
     hashes: dict[str, str | None] = {}
     if digests is not None:
         paths = protocol.audio[rows].filter(~pl.col("command"))["path"].drop_nulls().unique(maintain_order=True)
-        hashes = dict(zip(names := paths.to_list(), digests(names), strict=True))
+        names = paths.to_list()
+        hashes = dict(zip(names, digests(names), strict=True))
         problems += _audio_problems(protocol, rows, hashes)
-    if (
-        protocol.partition
-        and (unplaced := protocol.recordings[rows].filter(pl.col(protocol.partition).is_null())).height
-    ):
-        problems.append(
-            f"{len(unplaced):,} recording(s) have no {protocol.partition}, which is the protocol's partition: "
-            f"{first_few(unplaced['id'])}. Fill it in, or remove `partition`."
-        )
+    problems += _unplaced(protocol, rows)
 
     for condition in protocol.conditions.values():
         problems += _trial_problems(protocol, condition)
         problems += _partition_problems(protocol, condition, roles)
     leaks, allowed = find_leaks(protocol, roles, Overlaps.of_files(protocol, rows, hashes))
-    return problems + leaks, [*notes, *allowed, *_unchecked(protocol, roles)]
+    return problems + leaks, [*notes, *allowed, *unchecked_leaks(protocol, roles)]
 
 
-def find_copies(protocol: Protocol, roles: Collection[str] | None, fingerprints: Array) -> tuple[list[str], list[str]]:
-    """The leaks that only decoded samples show. `fingerprints` has a number for each recording, or 0."""
-    known = fingerprints[fingerprints != 0]
-    if len(np.unique(known)) == len(known):
-        return [], []
-    return find_leaks(protocol, roles, Overlaps.of_sounds(protocol, fingerprints))
-
-
-def find_leaks(protocol: Protocol, roles: Collection[str] | None, overlaps: Overlaps) -> tuple[list[str], list[str]]:
-    """Those that are refused, and those that the protocol allows."""
-    problems: list[str] = []
-    notes, sets = [], used_sets(protocol, roles)
-    leaks: dict[tuple[str, str, str], list[str]] = {}
-    for condition in protocol.conditions.values():
-        if len(reused := overlaps.tests_in_enrolment(condition)):
-            other = protocol.recordings["id"][reused["other"][0]]
-            remedy = f"The first overlaps recording '{other}'. Test on other audio."
-            cause = "test a model on its own enrolment audio"
-            problems += checks.fault(condition.trials, reused["trial"].to_numpy(), cause, remedy)
-        others = [("set", name, sets[name]) for name in condition.set_names(roles) if name in sets]
-        if (other := condition.calibrate_on) is not None:
-            others.append(("calibration condition", other, protocol.conditions[other].rows))
-        for kind, name, members in others:
-            if shared := _shared(protocol, condition.rows, members, overlaps):
-                allowed = "allowed" if name in condition.allow_leakage else ""
-                leaks.setdefault((f"{kind} '{name}' shares {shared}", name, allowed), []).append(condition.name)
-    for (leak, name, allowed), conditions in leaks.items():
-        text = f"{leak} with condition(s) {first_few(conditions, 12)}"
-        if allowed:
-            notes.append(f"Leakage that the protocol allows, and that flatters results: {text}.")
-        else:
-            problems.append(f'leakage: {text}. Separate them, or accept it with allow_leakage = ["{name}"].')
-    return problems, notes
-
-
-def _unchecked(protocol: Protocol, roles: Collection[str] | None) -> Iterator[str]:
-    """What flatters the figures, or could do so unseen."""
-    sessions = protocol.recordings["session"].rank("dense").fill_null(0).to_numpy().astype(np.int64)
-    nameless, within, unknown = [], [], []
-    for name, condition in protocol.conditions.items():
-        trials, trained_on = condition.trials, set(condition.set_names(roles)) & protocol.sets.keys()
-        if (trained_on or condition.calibrate_on) and trials.models.speakers.has_nulls():
-            nameless.append(name)
-        models = trials.models.index[trials.labels].astype(np.int64)
-        tested = sessions[condition.test_rows[trials.tests.index[trials.labels]]]
-        enrolled = condition.enroll_models * (len(sessions) + 1) + sessions[condition.enroll_rows]
-        if count := np.count_nonzero(np.isin((models * (len(sessions) + 1) + tested)[tested > 0], enrolled)):
-            within.append(f"{count:,} of {len(models):,} in {name}")
-        if not tested.all():
-            unknown.append(name)
-    if nameless:
-        yield f"Models of {first_few(nameless)} have no speaker, so one shared with the training data would go unseen."
-    if within:
-        yield f"Target trials within one session, which are far easier than those across: {first_few(within)}."
-    if unknown:
-        yield f"Sessions are unknown in {first_few(unknown)}. Target trials within one session are far easier."
-
-
-def count_problems(
-    where: str,
-    expected: Iterable[tuple[str, Count]],
-    counted: Mapping[str, NDArray[np.integer]],
-    groups: pl.Series | None,
-) -> list[str]:
-    """`counted` has an entry for each thing counted: its place in `groups`, which gives its partition."""
-    differences = []
-    for what, counts in expected:
-        for group, count in counts.items() if isinstance(counts, dict) else [("", counts)]:
-            found = len(counted[what])
-            if group:
-                found = 0 if groups is None else int((groups.gather(counted[what]) == group).sum())
-            if found != count:
-                differences.append(f"{found:,} {what}{f' ({group})' if group else ''} where {count:,} are expected")
-    if not differences:
-        return []
-    return [
-        f"{where} has {', '.join(differences)}. Check that the data is complete, and that the protocol's paths, "
-        "patterns and columns fit it. To use other data on purpose, change `expect` in a copy of the protocol."
-    ]
+def _unplaced(protocol: Protocol, rows: Rows) -> Iterator[str]:
+    if not protocol.partition:
+        return
+    unplaced = protocol.recordings[rows].filter(pl.col(protocol.partition).is_null())
+    if len(unplaced):
+        yield (
+            f"{len(unplaced):,} recording(s) have no {protocol.partition}, which is the protocol's partition: "
+            f"{first_few(unplaced['id'])}. Fill it in, or remove `partition`."
+        )
 
 
 def _audio_problems(protocol: Protocol, rows: Rows, hashes: Mapping[str, str | None]) -> Iterator[str]:
@@ -181,7 +94,8 @@ def _audio_problems(protocol: Protocol, rows: Rows, hashes: Mapping[str, str | N
 
 
 def _trial_problems(protocol: Protocol, condition: Condition) -> Iterator[str]:
-    trials, recordings = condition.trials, protocol.recordings
+    trials = condition.trials
+    recordings = protocol.recordings
     yield from checks.repeats(trials)
     yield from checks.contradictions(trials, trials.labels)
     if not condition.text_dependent:
@@ -190,9 +104,8 @@ def _trial_problems(protocol: Protocol, condition: Condition) -> Iterator[str]:
     if (partition := protocol.partition) and partition in trials.models.columns:
         within = checks.agreement(trials, trials.models.columns[partition], trials.tests.columns[partition])
         remedy = "Remove them, or remove `partition` from the protocol."
-        yield from checks.fault(
-            trials, within.not_().arg_true().to_numpy(), f"cross the partition by {partition}", remedy
-        )
+        crossing = within.not_().arg_true().to_numpy()
+        yield from checks.fault(trials, crossing, f"cross the partition by {partition}", remedy)
 
     for column in filter(None, ("speaker", protocol.partition)):
         values = pl.DataFrame(
@@ -210,23 +123,10 @@ def _partition_problems(protocol: Protocol, condition: Condition, roles: Collect
     for name in condition.set_names(roles):
         if protocol.partition and len(protocol.sets.get(name, ())):
             values = protocol.recordings[protocol.partition]
-            tested, trained = (
-                set(values.gather(rows).drop_nulls().unique()) for rows in (condition.rows, protocol.sets[name])
-            )
+            tested = set(values.gather(condition.rows).drop_nulls().unique())
+            trained = set(values.gather(protocol.sets[name]).drop_nulls().unique())
             if lacking := sorted(tested - trained):
                 yield (
                     f"set '{name}' has no recording whose {protocol.partition} is {first_few(lacking)}, which the "
                     "trials have. Add some, or remove `partition` from the protocol."
                 )
-
-
-def _shared(protocol: Protocol, rows: Rows, others: Rows, overlaps: Overlaps) -> str:
-    """In words, the speakers and audio that two groups of recordings have in common."""
-    ids, speakers = protocol.recordings["id"], protocol.recordings["speaker"]
-    common = speakers.gather(rows).drop_nulls().unique().sort()
-    common = common.filter(common.is_in(speakers.gather(others).implode()))
-    parts = [f"{len(common):,} speaker(s) ({first_few(common, 10)})"] if len(common) else []
-    if pairs := overlaps.between(rows, others):
-        named = [f"'{ids[row]}'" + ("" if row == other else f" as '{ids[other]}'") for row, other in pairs[:5]]
-        parts.append(f"the audio of {len(pairs):,} recording(s) ({', '.join(named)}{'...' * (len(pairs) > 5)})")
-    return " and ".join(parts)

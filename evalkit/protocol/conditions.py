@@ -19,7 +19,7 @@ from evalkit.tables.meaning import Filter
 from evalkit.tables.rows import by_key
 from evalkit.text import readable
 from evalkit.trials import SECONDS, UNLABELLED, Side, Trials, checks, exploded
-from evalkit.trials.guessing import MODEL_NAMES
+from evalkit.trials.headings import MODEL_NAMES
 from evalkit.trials.joining import find_trials
 from evalkit.trials.labels import BONAFIDE, read_classes
 from evalkit.trials.table import LISTED_TEST
@@ -133,11 +133,13 @@ class ConditionLoader:
         """The model and the recording of each enrolment, by model; and the lists' other columns, a row per model."""
         if enroll is None:
             ids = self.reader.recording_ids(Table(trials.path, models.to_frame("model")), "model")
-            owners, rows = np.arange(len(models)), self._find(ids, trials, "model")
+            owners = np.arange(len(models))
+            rows = self._find(ids, trials, "model")
             facts = pl.DataFrame()
         else:
             places = find_ids(enroll.cells["model"], models)
-            enroll, owners = enroll.filter(pl.Series(places != ABSENT)), places[places != ABSENT].astype(np.int64)
+            enroll = enroll.filter(pl.Series(places != ABSENT))
+            owners = places[places != ABSENT].astype(np.int64)
             self._check_enrolments(models, owners, trials, enroll)
             recordings = Side.of(enroll.cells["recording"])
             rows = self._find(recordings.ids, enroll, "recording")[recordings.index]
@@ -208,7 +210,8 @@ class ConditionLoader:
 
     def _learn_partitions(self, column: str, trials: Trials, owners: Rows, enroll_rows: Rows, test_rows: Rows) -> None:
         """A recording of unknown partition is in that of its trials, since no trial crosses partitions."""
-        catalogue, model_index = self.catalogue, trials.models.index
+        catalogue = self.catalogue
+        model_index = trials.models.index
         if not catalogue.column(column, union(enroll_rows, test_rows)).null_count():
             return
         if column in trials.columns:

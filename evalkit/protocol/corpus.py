@@ -58,9 +58,8 @@ def read_corpus(
         table = table.with_columns(gender=table.genders("gender"))
     table = filtered(table, meaning)
     audio, faults = _audio(table, spec, lists.folders[name] if spec.root is None else lists.place(spec.root))
-    return Corpus(
-        name, reader, table.cells.drop("or_mono", strict=False), audio, faults, f"{name}:" if spec.own_speakers else ""
-    )
+    recordings = table.cells.drop("or_mono", strict=False)
+    return Corpus(name, reader, recordings, audio, faults, speaker_prefix=f"{name}:" if spec.own_speakers else "")
 
 
 def _filled(table: Table, extra: pl.DataFrame) -> Table:
@@ -108,7 +107,8 @@ def _channels(table: Table, default: str | int | None) -> tuple[pl.Series, dict[
     first = table.meaning.first_channel
     cells = table.cells.get_column("channel", default=table.cells["id"].clear(len(table)))
     numbers = cells.str.extract(r"^(\d{1,3})(\.0)?$").cast(pl.Int64, strict=False)
-    channels = spelled(cells, _CHANNELS).fill_null(numbers - (int(numbers.min() != 0) if first is None else first))
+    counted_from = int(numbers.min() != 0) if first is None else first
+    channels = spelled(cells, _CHANNELS).fill_null(numbers - counted_from)
     cause = "is not a channel of the audio file. Write a, b..., a number, or mix."
     bad = (cells.is_not_null() & channels.is_null()) | (channels < 0) & numbers.is_not_null()
     faults = {} if channels.is_null().all() else table.faults("channel", bad, cause)

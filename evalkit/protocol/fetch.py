@@ -3,11 +3,11 @@
 import logging
 import os
 import shutil
-import tarfile
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Annotated
 
 import platformdirs
@@ -16,6 +16,11 @@ from pydantic import Field
 from evalkit.components.registry import installed
 from evalkit.errors import InputError
 from evalkit.options import Options, read_toml
+
+if sys.version_info >= (3, 11, 4):  # the first with extraction filters
+    import tarfile
+else:
+    from backports import tarfile  # type: ignore[no-redef]
 
 DownloadProgress = Callable[[str, int, int], None]  # an archive's name, its bytes so far, and its size (0 if unknown)
 
@@ -113,17 +118,11 @@ def _download(archive: Archive, folder: Path, progress: DownloadProgress) -> Pat
 
 
 def _unpack(file: Path, folder: Path, url: str) -> None:
-    """Only plain files, and only below the folder: Python's own filter for that came after 3.11.0."""
     folder.mkdir(exist_ok=True)
     try:
         with tarfile.open(file) as archive:
-            for member in archive:
-                name = PureWindowsPath(member.name)  # knows drives, and both separators
-                if name.anchor or ".." in name.parts or not (member.isfile() or member.isdir()):
-                    raise InputError(f"{url}: {member.name!r} in it is a link, a device or outside the folder.")
-                if content := archive.extractfile(member):
-                    (path := folder.joinpath(*name.parts)).parent.mkdir(parents=True, exist_ok=True)
-                    with path.open("wb") as unpacked:
-                        shutil.copyfileobj(content, unpacked)
+            archive.extractall(folder, filter="data")
+    except tarfile.FilterError as error:
+        raise InputError(f"{url}: it is not safe to unpack: {error}.") from None
     except (tarfile.TarError, EOFError, zlib.error):
         raise InputError(f"{url}: not a tar archive, or a damaged one.") from None

@@ -34,7 +34,8 @@ def find_recordings(audio: Path, pattern: str | None, channel: str | None) -> pl
     nameless = "it is in no speaker's folder" if pattern is None else "its name does not fit the pattern"
     usable, left_out, not_audio = [], [], []
     for row, (name, path, speaker) in enumerate(files.select("id", "path", "speaker").iter_rows()):
-        source, ending = Source(str(audio / path), _CHANNELS[channel]), Path(name).suffix.lower()
+        source = Source(str(audio / path), _CHANNELS[channel])
+        ending = Path(name).suffix.lower()
         if ending[1:] not in AUDIO_SUFFIXES and not _is_audio(source):
             not_audio.append(ending or "no ending")
             continue
@@ -94,6 +95,5 @@ def _require_one_sound(source: Source) -> None:
     try:
         next(decode([source]))
     except InputError as error:
-        raise InputError(
-            f"{str(error).partition('. Say which')[0]}. Say which to use, with --channel a, b or mix."
-        ) from None
+        fault, _, _ = str(error).partition(". Say which")
+        raise InputError(f"{fault}. Say which to use, with --channel a, b or mix.") from None

@@ -46,7 +46,8 @@ def init_protocol(
 
     `meaning` is that of the table of `speakers`.
     """
-    audio, rng = audio.resolve(), np.random.default_rng(seed)
+    audio = audio.resolve()
+    rng = np.random.default_rng(seed)
     sizes = sizes or Sizes()
     details = None if speakers is None else read_details(speakers, meaning)
     recordings = find_recordings(audio, pattern, channel)

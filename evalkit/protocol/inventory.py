@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -13,13 +14,16 @@ from evalkit.audio import AudioInfo, Source, decode, probe, split_location
 from evalkit.audio.streams import is_archived_wave
 from evalkit.components import Array, Rows
 from evalkit.errors import InputError, first_few
-from evalkit.hashing import hash_files, signature
-from evalkit.protocol.checks import find_copies, find_problems, used_rows
+from evalkit.hashing import hash_files
+from evalkit.kernels.files import signatures
+from evalkit.protocol.checks import find_problems
+from evalkit.protocol.leakage import find_copies
 from evalkit.protocol.model import Protocol
 from evalkit.trials import NONTARGET, TARGET
 
 _FEATURE_SUFFIXES = (".ark", ".npy", ".htk", ".mfc", ".mfcc", ".fbank", ".plp", ".fea", ".prm")
 _THREADS = 8  # they mostly wait on the disk
+_FILES_PER_TASK = 32
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -84,11 +88,12 @@ class _Files:
     def digests(self, paths: Sequence[str]) -> list[str | None]:
         files = [split_location(path)[0] for path in paths]
         distinct = list(dict.fromkeys(files))
-        self.hashes = dict(zip(distinct, _in_threads(_digest, distinct), strict=True))
+        groups = [distinct[start : start + _FILES_PER_TASK] for start in range(0, len(distinct), _FILES_PER_TASK)]
+        self.hashes = dict(zip(distinct, chain.from_iterable(_in_threads(hash_files, groups)), strict=True))
         return [self.hashes[file] for file in files]
 
     def read_headers(self) -> None:
-        rows = used_rows(self.protocol, None)
+        rows = self.protocol.used_rows(None)
         rows = rows[self.protocol.readable(rows) & ~np.isin(rows, list(self.protocol.faults))]
         sources = zip(rows, self.protocol.sources(rows), strict=True)
         audio = [(row, source) for row, source in sources if self._is_audio(source)]
@@ -102,7 +107,7 @@ class _Files:
         """Decodes only the recordings that are as long as one in a file of another size, as a copy would be."""
         rows = np.flatnonzero(self.seconds > 0)
         sources = self.protocol.sources(rows)
-        sizes = [(signature(source.path) or (0,))[0] for source in sources]
+        sizes = signatures([source.path for source in sources])[:, 0]
         found = pl.DataFrame({"seconds": self.seconds[rows], "size": sizes}).with_row_index()
         suspects = found.filter(pl.col("size").n_unique().over("seconds") > 1)["index"].to_list()
         fingerprints = np.zeros(len(self.seconds), np.uint64)
@@ -137,10 +142,6 @@ def _in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     with ThreadPoolExecutor(_THREADS) as pool:
         for start in range(0, len(items), 1024):
             yield from pool.map(work, items[start : start + 1024])
-
-
-def _digest(path: str) -> str | None:
-    return hash_files([path])[0]
 
 
 def _header(source: Source) -> AudioInfo | str:

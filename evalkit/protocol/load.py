@@ -1,24 +1,26 @@
 """Loads a protocol file and its lists. No audio is opened."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from evalkit.components import Array, Reader, Rows, Trainable
+from evalkit.components import Array, Reader, Rows
 from evalkit.components.registry import installed
 from evalkit.errors import InputError, suggest
 from evalkit.options import read_toml
 from evalkit.protocol.catalogue import Catalogue
-from evalkit.protocol.checks import count_problems, refuse
+from evalkit.protocol.checks import refuse
 from evalkit.protocol.conditions import ConditionLoader
 from evalkit.protocol.corpus import read_corpus
 from evalkit.protocol.fetch import fetched_folder
 from evalkit.protocol.lists import Lists
 from evalkit.protocol.model import Condition, Protocol
-from evalkit.protocol.schema import BACKGROUND_SET, ConditionSpec, CorpusSpec, ProtocolSpec, SetSpec
+from evalkit.protocol.names import check_names, require_known
+from evalkit.protocol.schema import BACKGROUND_SET, CorpusSpec, Count, ProtocolSpec, SetSpec
 from evalkit.tables import Meaning, Table, column_name, read_recordings
 from evalkit.text import readable
 from evalkit.trials import NONTARGET
@@ -37,12 +39,13 @@ def load_protocol(
     """
     path = installed().find_file("protocol", name_or_path).absolute()
     spec = ProtocolSpec.parse(read_toml(path), str(path))
-    _check_names(spec, str(path))
-    _require_known(data or {}, spec.corpora, "--data", "corpus")
-    _require_known(conditions, spec.conditions, "--condition", "condition")
+    check_names(spec, str(path))
+    require_known(data or {}, spec.corpora, "--data", "corpus")
+    require_known(conditions, spec.conditions, "--condition", "condition")
     loader = _Loader(path, spec, data or {})
 
-    loaded, failures = {}, []
+    loaded = {}
+    failures = []
     for name in _with_calibration(spec, conditions):
         try:
             loaded[name] = loader.condition(name)
@@ -76,7 +79,8 @@ def load_protocol(
 
 class _Loader:
     def __init__(self, path: Path, spec: ProtocolSpec, data: Mapping[str, str | Path]) -> None:
-        self.path, self.spec = path, spec
+        self.path = path
+        self.spec = spec
         readers, meanings = {}, {}
         for name, each in spec.corpora.items():
             readers[name], meanings[name] = _reader_of(each, f"{path}: corpora.{name}")
@@ -124,13 +128,14 @@ class _Loader:
                 "targets": model_index[trials.labels],
                 "nontargets": model_index[trials.classes == NONTARGET],
             }
-            mismatches = count_problems(f"condition '{name}'", spec.expect.items(), counted, groups)
+            mismatches = _count_problems(f"condition '{name}'", spec.expect.items(), counted, groups)
             self._loaded[name] = replace(condition, problems=(*condition.problems, *mismatches))
         return self._loaded[name]
 
     def training_set(self, name: str, spec: SetSpec) -> tuple[Rows, list[str]]:
         """Its rows, and its problems: those matter only to a run that uses the set."""
-        where, problems = f"set '{name}'", list[str]()
+        where = f"set '{name}'"
+        problems = list[str]()
         try:
             rows = self.catalogue.select(spec.corpus, spec, where)
             if spec.list is not None:
@@ -149,7 +154,7 @@ class _Loader:
             "speakers": np.flatnonzero((speakers.is_first_distinct() & speakers.is_not_null()).to_numpy()),
         }
         groups = self.catalogue.column(self.partition, rows) if self.partition else None
-        return rows, problems + count_problems(where, spec.expect.items(), counted, groups)
+        return rows, problems + _count_problems(where, spec.expect.items(), counted, groups)
 
     def _listed(self, spec: SetSpec) -> tuple[Rows, list[str]]:
         assert spec.list is not None
@@ -208,27 +213,24 @@ def _with_calibration(spec: ProtocolSpec, asked: Sequence[str]) -> list[str]:
     return [name for name in spec.conditions if name in kept]
 
 
-def _check_names(spec: ProtocolSpec, file: str) -> None:
-    classes = [entry.item for entry in installed().entries.values() if isinstance(entry.item, type)]
-    roles = {role for each in classes if issubclass(each, Trainable) for role in each.roles}
-    sections = {f"{file}: conditions.{name}": each for name, each in spec.conditions.items()}
-    with_roles: dict[str, ProtocolSpec | ConditionSpec] = {file: spec, **sections}
-    for where, section in with_roles.items():
-        _require_known(section.roles, roles, f"{where}: roles", "data role")
-        _require_known(section.roles.values(), spec.all_sets, f"{where}: roles", "set")
-        _require_known(section.allow_leakage, [*spec.all_sets, *spec.conditions], f"{where}: allow_leakage", "set")
-    for name, (where, condition) in zip(spec.conditions, sections.items(), strict=True):
-        _require_known(condition.corpus, spec.corpora, where, "corpus")
-        if condition.calibrate_on == name:
-            raise InputError(f"{where}: calibrate_on must name another condition.")
-        if condition.calibrate_on is not None:
-            _require_known([condition.calibrate_on], spec.conditions, f"{where}: calibrate_on", "condition")
-    for name, each in spec.all_sets.items():
-        _require_known(each.corpus, spec.corpora, f"{file}: set '{name}'", "corpus")
-        _require_known(each.without_speakers_of, spec.conditions, f"{file}: set '{name}'", "condition")
-
-
-def _require_known(names: Iterable[str], known: Collection[str], where: str, kind: str) -> None:
-    for name in names:
-        if name not in known:
-            raise InputError(f"{where}: there is no {kind} called '{name}'. {suggest(name, known)}")
+def _count_problems(
+    where: str,
+    expected: Iterable[tuple[str, Count]],
+    counted: Mapping[str, NDArray[np.integer]],
+    groups: pl.Series | None,
+) -> list[str]:
+    """`counted` has an entry for each thing counted: its place in `groups`, which gives its partition."""
+    differences = []
+    for what, counts in expected:
+        for group, count in counts.items() if isinstance(counts, dict) else [("", counts)]:
+            found = len(counted[what])
+            if group:
+                found = 0 if groups is None else int((groups.gather(counted[what]) == group).sum())
+            if found != count:
+                differences.append(f"{found:,} {what}{f' ({group})' if group else ''} where {count:,} are expected")
+    if not differences:
+        return []
+    return [
+        f"{where} has {', '.join(differences)}. Check that the data is complete, and that the protocol's paths, "
+        "patterns and columns fit it. To use other data on purpose, change `expect` in a copy of the protocol."
+    ]

@@ -94,6 +94,14 @@ class Protocol:
     tags: frozenset[str] = frozenset()
     """The names and tags of all its conditions, loaded or not."""
 
+    def used_sets(self, roles: Collection[str] | None) -> dict[str, Rows]:
+        """Those that these data roles use in any condition. None stands for every role."""
+        names = {name for condition in self.conditions.values() for name in condition.set_names(roles)}
+        return {name: rows for name, rows in self.sets.items() if name in names}
+
+    def used_rows(self, roles: Collection[str] | None) -> Rows:
+        return union(*self.used_sets(roles).values(), *(condition.rows for condition in self.conditions.values()))
+
     def sources(self, rows: Sequence[int] | Rows) -> list[Source]:
         audio = self.audio[np.asarray(rows, np.int64)]
         if (barred := ~self.readable(rows)).any():
@@ -101,8 +109,8 @@ class Protocol:
             raise InputError(
                 f"recording '{name}' has no path, or is a shell command and --allow-commands is not given."
             )
-        for row in self.faults.keys() & set(rows) if self.faults else ():
-            raise InputError(self.faults[row])
+        if self.faults and (faulty := self.faults.keys() & set(rows)):
+            raise InputError(self.faults[min(faulty)])
         return [Source(path, "mix" if channel == MIX else channel, *rest) for path, channel, *rest in audio.iter_rows()]
 
     def readable(self, rows: Sequence[int] | Rows) -> NDArray[np.bool_]:

@@ -56,7 +56,8 @@ class Overlaps:
         trials, models = condition.trials, condition.enroll_models
         # Few trials have their test in a file that enrols their model. Only those are compared in time.
         stride = self._contents.max() + 2
-        model_index, test_rows = trials.models.index, condition.test_rows[trials.tests.index]
+        model_index = trials.models.index
+        test_rows = condition.test_rows[trials.tests.index]
         tested = pl.Series(model_index * stride + self._contents[test_rows])
         enrolled = pl.Series(models * stride + self._contents[condition.enroll_rows])
         near = np.flatnonzero(tested.is_in(enrolled.implode()).to_numpy())

@@ -27,9 +27,9 @@ def read_spans(table: Table) -> Spans:
     """A `duration` alone is the file's own, and cuts nothing."""
     unit = table.meaning.times
     known = set() if unit == "ignore" else set(table.columns)
-    first, last, per_second = next(
-        (pair for pair in _PAIRS if known & set(pair[:2]) - {"offset"}), ("offset", "end", 1)
-    )
+    telling = known - {"offset"}  # alone, an offset is a start
+    present = [(start, end, scale) for start, end, scale in _PAIRS if telling & {start, end}]
+    first, last, per_second = present[0] if present else ("offset", "end", 1)
     if not {first, last} <= known and not {"start", "end"} & table.meaning.roles.keys():
         _refuse_other_times(table, sorted(known - {first, last}))
     faults: dict[int, str] = {}
@@ -48,13 +48,16 @@ def read_spans(table: Table) -> Spans:
 
     start, end = times(first), times(last)
     if first in known and last not in known and "duration" in known and per_second == 1:
-        last, end = "duration", start.fill_null(0) + times("duration")
+        last = "duration"
+        end = start.fill_null(0) + times("duration")
     elif unit is None and _counts_samples(table, start, end):
         unit = "samples"
     if last in known:
         cause = "is not above 0." if last == "duration" else "is not after the start. Both are times into the file."
         faults |= table.faults(last, end <= start.fill_null(0), cause)
-    divisor = per_second if unit in (None, "ignore") else _PER_SECOND[unit] if isinstance(unit, str) else unit
+    divisor: float = per_second
+    if unit not in (None, "ignore"):
+        divisor = _PER_SECOND[unit] if isinstance(unit, str) else unit
     return Spans(start / divisor, end / divisor, unit == "samples", faults)
 
 

@@ -110,7 +110,8 @@ def make_lists(
 
 def _enrollments_and_tests(recordings: pl.DataFrame, seconds: float) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The first session enrols and the others test. With one session, its first half enrols and the rest tests."""
-    session, place = pl.col("session"), pl.int_range(pl.len())
+    session = pl.col("session")
+    place = pl.int_range(pl.len())
     by_session = session.eq_missing(session.first())
     held = pl.when(session.n_unique() > 1).then(by_session).otherwise(place < pl.len() // 2)
     recordings = recordings.sort("id").with_columns(held=held.over("speaker"))

@@ -11,7 +11,7 @@ from evalkit.analysis.case import Case
 from evalkit.analysis.scored import Scored
 from evalkit.report import case_wording, ratios
 from evalkit.report.drawing import COLORS, DASHES, GREY, GUIDE, Chart, Style, Trace
-from evalkit.report.page import templates
+from evalkit.report.templating import templates
 from evalkit.report.wording import grouped
 from evalkit.runs.staging import staging
 from evalkit.text import printable, show

@@ -2,21 +2,36 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from evalkit.analysis.contests import official_roc
-from evalkit.analysis.results import CLEAN, CONFIDENCE, GRID, LEVEL, MetricInfo, Results, Row
+from evalkit.analysis.results import GRID, Results, Row
 from evalkit.analysis.scored import Scored
 from evalkit.components import Array
 from evalkit.cost import Cost
 from evalkit.errors import InputError, suggest
 from evalkit.report import curves, ratios
-from evalkit.report.drawing import COLORS, DASHES, GREY, GUIDE, USUAL, Axis, Chart, Drawing, Panel, Style, Trace
+from evalkit.report.drawing import (
+    COLORS,
+    DASHES,
+    GREY,
+    GUIDE,
+    USUAL,
+    WORDS_ONLY,
+    Axis,
+    Chart,
+    Drawing,
+    Drawn,
+    Panel,
+    Style,
+    Trace,
+    nth_style,
+)
 from evalkit.report.ratios import Ratios
-from evalkit.report.robustness import by_kind
-from evalkit.report.wording import MARK, grouped, system_label
+from evalkit.report.sweep_charts import grid_panels, sweep_panels
+from evalkit.report.wording import MARK, curve_label, grouped
 from evalkit.text import settings, show
 
 PLOT_KINDS = {
@@ -30,9 +45,7 @@ PLOT_KINDS = {
 }
 _DEFAULT_POINTS = 3
 _DET_PERCENTS = (0.001, 0.01, 0.1, 1, 2, 5, 10, 20, 40, 60, 80, 95, 99.9)
-_WORDS = Style("none")
-
-Drawn = tuple[list[Panel], dict[str, Style]]
+_LABELLED_UP_TO = {0.01: 6, 2: 4.8, 10: 4.8, 60: 4.8}  # on a longer axis, in deviates, these would crowd the others
 
 
 class _Series(NamedTuple):
@@ -49,7 +62,8 @@ def make_charts(
     Curves are those of the first seed, at the sweep points that have the values `at`; by default, three of them.
     """
     rows = [row for row in results.rows if not row.group]
-    points, systems = _chosen_points(rows, at), list(dict.fromkeys(row.system for row in rows))
+    points = _chosen_points(rows, at)
+    systems = list(dict.fromkeys(row.system for row in rows))
     if drawing.together == "groups" and all(row.members.rows is None for row in results.rows):
         raise InputError("there are no groups to draw together. Add --by COLUMN.")
     curves_of = _CURVES | {"det": partial(_det, limits=drawing.limits)}
@@ -59,16 +73,16 @@ def make_charts(
         plots = {"": drawn} if together == "conditions" else grouped(drawn, lambda row: row.condition)
         for condition, own in plots.items():
             if kind == "sweep" and GRID in results.provenance:
-                panels, legend = _grid(own, results.shown[0], systems)
+                panels, legend = grid_panels(own, results.shown[0], systems)
             elif kind == "sweep":
-                panels, legend = _sweep(own, results.shown, systems)
+                panels, legend = sweep_panels(own, results.shown, systems)
             else:
                 series = _series(results, own, systems, points)
                 series = [one for one in series if kind in ("det", "histogram") or one.scored.llrs is not None]
                 panels, legend = curves_of[kind](series, results.cost) if series else ([], {})
             if panels:
-                marked = kind != "histogram" and any(MARK in label for label in legend)
-                legend |= {f"{MARK} fitted on these trials": _WORDS} if marked else {}
+                if kind != "histogram" and any(MARK in label for label in legend):
+                    legend[f"{MARK} fitted on these trials"] = WORDS_ONLY
                 yield Chart(kind, condition, panels, legend)
 
 
@@ -96,31 +110,27 @@ def _words(at: Sequence[str], values: set[str]) -> Iterator[str]:
         yield from (key + equals + word.strip() for word in ([listed] if listed in values else listed.split(",")))
 
 
-def _style(color: int, dash: int = 0) -> Style:
-    """Once the colours run out, the dashes change."""
-    return Style(COLORS[color % len(COLORS)], DASHES[(dash + color // len(COLORS)) % len(DASHES)])
-
-
-def _label(row: Row, sweep: dict[str, Any]) -> str:
-    return ", ".join(filter(None, [system_label(row), settings(sweep)]))
-
-
 def _series(results: Results, rows: Sequence[Row], systems: list[str], points: list[str]) -> list[_Series]:
     """Systems differ by their dashes, so that they stay apart in grey, and by colour unless something else does."""
     several = len({row.condition for row in rows}) > 1
     rows = [row for row in rows if row.targets and row.nontargets and settings(row.sweep) in ("", *points)]
-    places = [", ".join(filter(None, [row.condition * several, settings(row.group)])) for row in rows]
-    variants = [(place, settings(row.sweep) * bool(points[1:])) for place, row in zip(places, rows, strict=True)]
-    distinct, series = list(dict.fromkeys(variants)), []
+    places = [", ".join(filter(None, [row.condition if several else "", settings(row.group)])) for row in rows]
+    variants = [
+        (place, settings(row.sweep) if len(points) > 1 else "") for place, row in zip(places, rows, strict=True)
+    ]
+    distinct = list(dict.fromkeys(variants))
+    series = []
     for row, place, variant in zip(rows, places, variants, strict=True):
         if found := results.scored_for(row):
             system = systems.index(row.system)
-            color = distinct.index(variant) if distinct[1:] else system
-            style = _style(color, system if systems[1:] else color)
+            color = distinct.index(variant) if len(distinct) > 1 else system
+            style = nth_style(color, system if len(systems) > 1 else color)
             scored = found[0]
             if row.group:
                 scored = scored.keeping(np.isin(np.arange(len(scored.trials)), row.members.rows))
-            series.append(_Series(", ".join(filter(None, [_label(row, row.sweep), place])), style, scored.judged()))
+            series.append(
+                _Series(", ".join(filter(None, [curve_label(row, row.sweep), place])), style, scored.judged())
+            )
     return series
 
 
@@ -145,7 +155,7 @@ def _det(series: Sequence[_Series], cost: Cost, limits: tuple[float, float] | No
     first = np.clip(np.searchsorted(ticks, needed.min(initial=0)) - 1, 0, _DET_PERCENTS.index(0.1))
     last = np.clip(np.searchsorted(ticks, needed.max(initial=0)), _DET_PERCENTS.index(60), len(ticks) - 1)
     low, high = (ticks[first], ticks[last]) if limits is None else curves.probit(np.array(limits) / 100)
-    crowded = (0.01, 2, 10, 60) if high - low > 6 else (2, 10, 60) if high - low > 4.8 else ()
+    crowded = [percent for percent, span in _LABELLED_UP_TO.items() if high - low > span]
     marked = zip(ticks, _DET_PERCENTS, strict=True)
     labels = {tick: f"{percent:g}" for tick, percent in marked if low <= tick <= high and percent not in crowded}
     points = [Trace(curves.probit(x).clip(low, high), curves.probit(y).clip(low, high), style) for x, y, style in marks]
@@ -157,7 +167,8 @@ def _histogram(series: Sequence[_Series], cost: Cost) -> Drawn:
     legend = {"non-targets": Style(COLORS[1], shape="area"), "targets": Style(COLORS[0], shape="area")}
     panels = []
     for label, _, scored in series:
-        labels, traces = scored.trials.labels, []
+        labels = scored.trials.labels
+        traces = []
         low, high = curves.span(scored.scores, labels)
         for chosen, style in zip((~labels, labels), legend.values(), strict=True):
             outline = curves.histogram(scored.scores[chosen], low, high)
@@ -198,97 +209,10 @@ def _bayes_error(series: Sequence[_Series], cost: Cost) -> Drawn:
 _CURVES: dict[str, Callable[[Sequence[_Series], Cost], Drawn]] = {
     "det": _det,
     "histogram": _histogram,
-    "tippett": _of_ratios(ratios.tippett, {"rising: targets at or below; falling: non-targets at or above": _WORDS}),
+    "tippett": _of_ratios(
+        ratios.tippett, {"rising: targets at or below; falling: non-targets at or above": WORDS_ONLY}
+    ),
     "ece": _of_ratios(ratios.cross_entropy, {"thin: after PAV": GUIDE, "every LR at 1": ratios.NEUTRAL}),
     "pav": _of_ratios(ratios.pav, {"perfect calibration": GUIDE}),
     "bayes-error": _bayes_error,
 }
-
-
-def _sweep(rows: Sequence[Row], metrics: Sequence[MetricInfo], systems: list[str]) -> Drawn:
-    """Along the swept option that has the most values. Any others make further lines."""
-    values = grouped((item for row in rows for item in row.sweep.items()), lambda item: item[0])
-    if not values:
-        return [], {}
-    key = max(values, key=lambda key: len({show(value) for _, value in values[key]}))
-    x, places = _swept_axis(key, {show(value): value for _, value in values[key]})
-
-    def others(row: Row) -> dict[str, Any]:
-        return {name: value for name, value in row.sweep.items() if name != key}
-
-    lines = grouped(rows, lambda row: _label(row, others(row)))
-    variants = list(dict.fromkeys(settings(others(row)) for row in rows))
-    legend = {
-        label: _style(systems.index(own[0].system), variants.index(settings(others(own[0]))))
-        for label, own in lines.items()
-    }
-    panels = []
-    for metric in metrics:
-        traces = []
-        for label, own in lines.items():
-            # A system that lacks the swept option is a level line.
-            stops = [(places[show(row.sweep[key])], row) for row in own if key in row.sweep]
-            stops = sorted(stops, key=lambda stop: stop[0]) or [(x.low, own[0]), (x.high, own[0])]
-            traces += _swept_traces(stops, metric, legend[label], dots=key in own[0].sweep)
-        if traces:
-            heights = np.concatenate([trace.y for trace in traces])
-            margin = 0.08 * max(np.ptp(heights), 0.01 * np.abs(heights).max()) or 0.5
-            y = Axis.linear(metric.heading, heights.min() - margin, heights.max() + margin)
-            panels.append(Panel("", x, y, sorted(traces, key=lambda trace: trace.style.shape != "area")))
-    if any(row.intervals for row in rows):
-        legend[f"{CONFIDENCE:.0%} interval"] = Style(shape="area")
-    if any(row.spread for row in rows):
-        legend["bars: ± standard deviation over seeds"] = _WORDS
-    return panels, legend
-
-
-def _grid(rows: Sequence[Row], metric: MetricInfo, systems: list[str]) -> Drawn:
-    """A panel for each kind of degradation, from clean to its worst level. All share one scale."""
-    legend = {system: _style(number, number) for number, system in enumerate(systems)}
-    drawn = []
-    for kind, own in by_kind(rows).items():
-        levels = list(dict.fromkeys(row.sweep.get(LEVEL, CLEAN) for row in own))
-        x = Axis(kind, -0.3, len(levels) - 0.7, {place: show(level) for place, level in enumerate(levels)})
-        traces = []
-        for system, line in grouped(own, lambda row: row.system).items():
-            stops = [(float(levels.index(row.sweep.get(LEVEL, CLEAN))), row) for row in line]
-            traces += _swept_traces(stops, metric, legend[system], dots=True)
-        drawn.append((x, sorted(traces, key=lambda trace: trace.style.shape != "area")))
-    top = max((max(trace.y) for _, traces in drawn for trace in traces), default=1)
-    y = Axis.linear(metric.heading, 0, 1.05 * top)
-    if any(row.intervals for row in rows):
-        legend[f"{CONFIDENCE:.0%} interval"] = Style(shape="area")
-    return [Panel("", x, y, traces) for x, traces in drawn], legend
-
-
-def _swept_axis(key: str, values: dict[str, Any]) -> tuple[Axis, dict[str, float]]:
-    """Linear; logarithmic for numbers that grow by a steady factor or span a wide range; else evenly spaced."""
-    numeric = all(type(value) in (int, float) for value in values.values())
-    places = np.array(list(values.values()) if numeric else range(len(values)), float)
-    logarithmic = numeric and len(places) > 2 and places.min() > 0
-    if logarithmic:
-        factors = np.diff(np.log(np.sort(places)))
-        logarithmic = places.max() > 50 * places.min() or np.allclose(factors, factors[0])
-    places = np.log(places) if logarithmic else places
-    margin = (0.05 if numeric else 0.15) * np.ptp(places) or 0.5
-    axis = Axis.linear(key, places.min() - margin, places.max() + margin)
-    if logarithmic or not numeric or len(places) < 3:
-        ticks = sorted(zip(places, values, strict=True))
-        axis = axis._replace(ticks=dict(ticks[:: 1 + len(ticks) // 9 if numeric else 1]))
-    return axis, dict(zip(values, places, strict=True))
-
-
-def _swept_traces(stops: Sequence[tuple[float, Row]], metric: MetricInfo, style: Style, dots: bool) -> list[Trace]:
-    scale, name = 100 if metric.percent else 1, metric.name
-    known = [(x, scale * value, row) for x, row in stops if (value := row.metrics.get(name)) is not None]
-    if not known:
-        return []
-    line = Trace([x for x, _, _ in known], [y for _, y, _ in known], style)
-    traces = [line, line._replace(style=style._replace(shape="dot"))] if dots else [line]
-    if band := [(x, *row.intervals[name]) for x, _, row in known if name in row.intervals]:
-        places, low, high = np.array(band).T
-        traces.append(Trace(np.r_[places, places[::-1]], scale * np.r_[low, high[::-1]], style._replace(shape="area")))
-    for x, y, row in known:
-        if spread := scale * row.spread.get(name, 0):
-            traces.append(Trace([x, x], [y - spread, y + spread], Style(style.color)))
-    return traces

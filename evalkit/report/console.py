@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from evalkit.report.grid import GAP, LABEL_SHARE, Grid, layouts, width_of
+from evalkit.report.aligned import GAP, LABEL_SHARE, Aligned, alignments, width_of
 from evalkit.report.table import Listing, ResultTable, Summary
 from evalkit.text import printable
 
@@ -33,35 +33,35 @@ def terminal_text(summary: Summary, console: Console) -> Text:
 def _table(table: ResultTable, console: Console) -> Iterator[Text]:
     if table.title:
         yield Text(printable(table.title), "bold")
-    ways = layouts(table, console.width)
-    grids, caption = ways[0], table.caption
-    if len(grids) > 1 and sum(grid.height for grid in grids) > _FEW_LINES_IN_PIECES and table.bare() != table:
-        grids = _brief(table, [way[0] for way in ways], console.width)
+    ways = alignments(table, console.width)
+    pieces = ways[0]
+    caption = table.caption
+    if len(pieces) > 1 and sum(aligned.height for aligned in pieces) > _FEW_LINES_IN_PIECES and table.bare() != table:
+        pieces = _brief(table, [way[0] for way in ways], console.width)
         caption += f" All intervals: {_ELSEWHERE}."
-    for number, grid in enumerate(grids):
+    for number, aligned in enumerate(pieces):
         if number:
             yield Text()
-        yield from grid.lines("-" if console.options.ascii_only else "─")
+        yield from aligned.lines("-" if console.options.ascii_only else "─")
     yield from _wrapped(caption, console, style="dim")
 
 
-def _brief(table: ResultTable, starts: list[Grid], room: int) -> list[Grid]:
+def _brief(table: ResultTable, starts: list[Aligned], room: int) -> list[Aligned]:
     """The first metrics in full, at least two if they fit, and then the others' values alone."""
 
-    def rank(grid: Grid) -> tuple[bool, bool, int, int]:
-        metrics = len({column.heading for column in grid.table.columns})
-        return grid.width > room, metrics < 2, grid.height, -metrics
+    def rank(aligned: Aligned) -> tuple[bool, bool, int, int]:
+        metrics = len({column.heading for column in aligned.table.columns})
+        return aligned.width > room, metrics < 2, aligned.height, -metrics
 
     first = min(starts, key=rank)
     rest = table.only([column for column in table.columns if column not in first.table.columns])
-    return [first, *layouts(replace(rest.bare(), remarks={}), room)[0]]
+    return [first, *alignments(replace(rest.bare(), remarks={}), room)[0]]
 
 
 def _listing(listing: Listing, console: Console) -> Iterator[Text]:
     yield Text(listing.title, "bold")
-    width = max(
-        (size for label, _ in listing.entries if (size := width_of(label)) <= console.width * LABEL_SHARE), default=2
-    )
+    sizes = [width_of(label) for label, _ in listing.entries]
+    width = max((size for size in sizes if size <= console.width * LABEL_SHARE), default=2)
     for label, text in listing.entries:
         if width_of(label) > width:
             yield from _wrapped(label, console, GAP)
@@ -71,12 +71,13 @@ def _listing(listing: Listing, console: Console) -> Iterator[Text]:
 
 def _wrapped(text: str, console: Console, lead: str = "", style: str = "") -> Iterator[Text]:
     """Lines that hang under the end of `lead`. They break only at spaces, so that names and numbers stay whole."""
-    line, margin = lead, cell_len(lead)
+    line = lead
+    margin = cell_len(lead)
     for number, word in enumerate(printable(text).split(" ")):
         if number and cell_len(line) + 1 + cell_len(word) > console.width:
             yield Text(line, style)
             line = " " * margin + word
         else:
-            line += " " * bool(number) + word
+            line += f" {word}" if number else word
     if line:
         yield Text(line, style)

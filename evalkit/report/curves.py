@@ -1,6 +1,6 @@
 """The numbers behind the plots. Each curve has a few hundred points, however many trials there are."""
 
-from functools import cache, partial
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -8,25 +8,20 @@ import numpy as np
 from evalkit.components import Array, Roc
 from evalkit.cost import Cost
 
+_DET_STEPS = np.array([NormalDist().cdf(deviate) for deviate in np.linspace(-5, 5, 801)])  # about a pixel apart
 HISTOGRAM_BINS = 50
 LLR_BIN, LLR_REACH = 0.05, 30  # losses are straight beyond that, and within 0.0001 bit of it in a bin
 
 
-@cache
-def _normal_table() -> tuple[Array, Array]:
-    """Rates, and their normal deviates in steps of about one pixel."""
-    deviates = np.linspace(-5, 5, 801)
-    return np.array([NormalDist().cdf(deviate) for deviate in deviates]), deviates
-
-
 def probit(rates: Array | float) -> Array:
-    """The normal deviate, held within ±5 so that rates of 0 and 1 stay finite."""
-    return np.asarray(np.interp(rates, *_normal_table()))
+    """The normal deviate, held within ±5 so that rates of 0 and 1 stay finite. SciPy's is slow to import."""
+    held = np.clip(rates, _DET_STEPS[0], _DET_STEPS[-1])
+    return np.vectorize(NormalDist().inv_cdf, otypes=[float])(held)
 
 
 def det(roc: Roc) -> tuple[Array, Array]:
-    """(Pfa, Pmiss) wherever either crosses a step of the table, so that ties' straight segments bend as they should."""
-    steps = _normal_table()[0]
+    """(Pfa, Pmiss) wherever either crosses a step, so that ties' straight segments bend as they should."""
+    steps = _DET_STEPS
     p_fa = np.concatenate([steps, np.interp(steps, roc.p_miss, roc.p_fa)])
     p_miss = np.concatenate([np.interp(steps, roc.p_fa[::-1], roc.p_miss[::-1]), steps])
     order = np.argsort(p_miss - p_fa)
@@ -69,7 +64,8 @@ def pav(llrs: Array, labels: Array) -> tuple[Array, Array, Array]:
     roc = Roc.of(llrs, labels)
     p_miss, p_fa = roc.hull
     corners = np.searchsorted(roc.p_miss - roc.p_fa, p_miss - p_fa)
-    nontargets, targets = np.abs(np.diff(p_fa)), np.diff(p_miss)
+    nontargets = np.abs(np.diff(p_fa))
+    targets = np.diff(p_miss)
     has_trials = nontargets + targets > 0
     return roc.thresholds[corners[:-1]][has_trials], nontargets[has_trials], targets[has_trials]
 

@@ -99,7 +99,9 @@ def _weights(row: Row) -> dict[str, str]:
 
 def _option(part: str, row: Row) -> str:
     value = row.options.get(part)
-    return settings(value) if isinstance(value, Mapping) else "" if value in (None, [], ()) else show(value)
+    if isinstance(value, Mapping):
+        return settings(value)
+    return "" if value in (None, [], ()) else show(value)
 
 
 def _per_system(rows: Sequence[Row], describe: Callable[[Row], str]) -> list[tuple[str, str]]:

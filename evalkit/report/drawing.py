@@ -85,3 +85,13 @@ class Chart:
     condition: str
     panels: list[Panel]
     legend: dict[str, Style]
+
+
+WORDS_ONLY = Style("none")
+Drawn = tuple[list[Panel], dict[str, Style]]
+"""A chart's panels, and its legend."""
+
+
+def nth_style(color: int, dash: int = 0) -> Style:
+    """Once the colours run out, the dashes change."""
+    return Style(COLORS[color % len(COLORS)], DASHES[(dash + color // len(COLORS)) % len(DASHES)])

@@ -9,7 +9,7 @@ from evalkit.diagnosis import Diagnosis
 from evalkit.report.table import Cell, Column, Line, Listing, ResultTable, Summary
 from evalkit.text import show
 
-Record = dict[str, Any]
+Finding = dict[str, Any]
 
 _WITHOUT = {
     "nothing": "all trials",
@@ -32,13 +32,13 @@ def summarize_errors(diagnosis: Diagnosis, with_trials: bool = True) -> Summary:
     return Summary([table for table in tables if table.lines], [each for each in listings if each.entries], notes)
 
 
-def suspect_label(suspect: Record) -> str:
+def suspect_label(suspect: Finding) -> str:
     if suspect["kind"] == "recording":
         return suspect["name"]
     return f"{suspect['kind']} {suspect['name']}"
 
 
-def suspect_text(suspect: Record) -> str:
+def suspect_text(suspect: Finding) -> str:
     count = len(suspect["recordings"])
     return f"{suspect['reason']} ({f'{count} recordings, ' if count > 1 else ''}evidence {suspect['evidence']:.1f})"
 
@@ -70,7 +70,7 @@ def _pairs(diagnosis: Diagnosis) -> ResultTable:
 
 
 def _without(diagnosis: Diagnosis) -> ResultTable:
-    def figure(metric: Any) -> Callable[[Record], str]:
+    def figure(metric: Any) -> Callable[[Finding], str]:
         return lambda row: "" if row[metric.name] is None else metric.display(row[metric.name])
 
     columns = {Column("left out"): lambda row: f"{row['left_out']:,}"}
@@ -83,8 +83,8 @@ def _without(diagnosis: Diagnosis) -> ResultTable:
 def _lines(
     diagnosis: Diagnosis,
     table: pl.DataFrame,
-    labels: Callable[[Record], tuple[str, ...]],
-    columns: Mapping[Column, Callable[[Record], str]],
+    labels: Callable[[Finding], tuple[str, ...]],
+    columns: Mapping[Column, Callable[[Finding], str]],
 ) -> list[Line]:
     rows = sorted(table.to_dicts(), key=lambda row: list(diagnosis.outcomes).index(row["condition"]))
     return [Line(row["condition"], labels(row), {at: Cell(text(row)) for at, text in columns.items()}) for row in rows]

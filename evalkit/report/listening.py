@@ -10,7 +10,7 @@ import polars as pl
 from evalkit.diagnosis import Diagnosis
 from evalkit.errors import InputError
 from evalkit.report.errors import MOST_SUSPECTS, suspect_label, suspect_text
-from evalkit.report.page import templates
+from evalkit.report.templating import templates
 from evalkit.runs.staging import staging
 
 MOST_SECONDS = 15
@@ -25,7 +25,7 @@ class Clip(NamedTuple):
     fault: str = ""
 
 
-class Entry(NamedTuple):
+class Example(NamedTuple):
     title: str
     text: str
     clips: list[Clip]
@@ -48,18 +48,18 @@ def write_listening_page(diagnosis: Diagnosis, path: str | Path) -> None:
         stage.commit()
 
 
-def _trial(trial: dict[str, Any], audio: dict[str, pl.DataFrame]) -> Entry:
+def _trial(trial: dict[str, Any], audio: dict[str, pl.DataFrame]) -> Example:
     files = audio[trial["condition"]]
     clips = [_clip(role, files, side=side, id=trial[side]) for role, side in (("Enrolment", "model"), ("Test", "test"))]
     text = f"scores {trial['score']:.4g} in {trial['condition']}"
-    return Entry(f"{trial['model']} against {trial['test']}", text, [clip for clip in clips if clip])
+    return Example(f"{trial['model']} against {trial['test']}", text, [clip for clip in clips if clip])
 
 
-def _suspect(diagnosis: Diagnosis, suspect: dict[str, Any]) -> Entry:
+def _suspect(diagnosis: Diagnosis, suspect: dict[str, Any]) -> Example:
     """Beside another enrolment of its own speaker, and one of the speaker whom it fits."""
     trials = diagnosis.outcomes[suspect["condition"]].scored.trials
     if not trials.audio.width:
-        return Entry(suspect_label(suspect), suspect_text(suspect), [])
+        return Example(suspect_label(suspect), suspect_text(suspect), [])
     models = pl.DataFrame({"side": "model", "id": trials.models.ids, "speaker": trials.models.speakers})
     enrolments = trials.audio.join(models, ["side", "id"], maintain_order="left")
     enrolments = enrolments.filter(~pl.col("recording").is_in(suspect["recordings"]))
@@ -67,7 +67,7 @@ def _suspect(diagnosis: Diagnosis, suspect: dict[str, Any]) -> Entry:
     clips += [
         _clip(f"Speaker {name}", enrolments, speaker=name) for name in (suspect["speaker"], suspect["fits"]) if name
     ]
-    return Entry(suspect_label(suspect), suspect_text(suspect), [clip for clip in clips if clip])
+    return Example(suspect_label(suspect), suspect_text(suspect), [clip for clip in clips if clip])
 
 
 def _clip(role: str, files: pl.DataFrame, **values: str) -> Clip | None:

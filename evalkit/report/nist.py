@@ -56,7 +56,8 @@ def _places(scored: list[Scored]) -> str:
 
 
 def _submission(scored: Scored, fields: tuple[str, ...], threshold: float) -> pl.DataFrame:
-    trials, llrs = scored.trials, np.asarray(scored.llrs)
+    trials = scored.trials
+    llrs = np.asarray(scored.llrs)
     if not trials.has_ids:
         raise InputError(f"{_places([scored])}: a submission needs model and test ids, and these trials have none.")
     tests = trials.tests.ids

@@ -77,7 +77,8 @@ def save_plots(
     import matplotlib
 
     check_plots(kinds, file_type)
-    drawn, names = figures(results, kinds, at, drawing), FileNames()
+    drawn = figures(results, kinds, at, drawing)
+    names = FileNames()
     with (
         staging(Path(folder)) as stage,
         matplotlib.rc_context(_SETTINGS),
@@ -108,7 +109,7 @@ def _figure(chart: Chart, size: tuple[float, float] | None) -> "Figure":
     from matplotlib.lines import Line2D
 
     count = len(chart.panels)
-    across = 2 if count == 4 else 4 if count in (7, 8) else min(count, 3)
+    across = {4: 2, 7: 4, 8: 4}.get(count, min(count, 3))
     down = math.ceil(count / across)
     width, height = size or ((4.2, 4.2) if count == 1 else (3.5, 2.9))
     figure = Figure((across * width, down * height), layout="constrained")

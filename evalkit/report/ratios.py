@@ -59,7 +59,8 @@ def pav(series: Sequence[Ratios]) -> Panel:
     low, high = reach.min() - 0.5, reach.max() + 0.5
     traces = [Trace([low, high], [low, high], GUIDE)]
     for one, (edges, best) in zip(series, steps, strict=True):
-        x, y = np.repeat(edges, 2)[1:-1], np.repeat(best, 2)
+        x = np.repeat(edges, 2)[1:-1]
+        y = np.repeat(best, 2)
         traces.append(Trace(x.clip(low - 1, high + 1), y.clip(low - 1, high + 1), one.style))
     return Panel("", Axis.linear(_LR_LABEL, low, high), Axis.linear(f"{_LR_LABEL} after PAV", low, high), traces)
 

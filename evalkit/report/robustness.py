@@ -23,7 +23,7 @@ def robustness_table(results: Results) -> ResultTable:
             cell = Cell(metric.display(value))
             if test := tests.get((row.system, settings(row.sweep), metric.name)):
                 low, high = (metric.display(end, signed=True) for end in test.interval)
-                cell = replace(cell, interval=(low, high), p_value="*" * test.significant)
+                cell = replace(cell, interval=(low, high), p_value="*" if test.significant else "")
             elif row.sweep[KIND] == CLEAN and (ends := row.intervals.get(metric.name)):
                 cell = replace(cell, interval=(metric.display(ends[0]), metric.display(ends[1])))
             line.cells[Column(metric.heading, row.system)] = cell
@@ -39,12 +39,12 @@ def robustness_table(results: Results) -> ResultTable:
 
 def weaknesses(results: Results, metric: MetricInfo) -> Iterator[str]:
     """Each system's worst point, and the kinds that are shown to harm it."""
-    sign, unit = 1 if metric.lower_is_better else -1, "%" * metric.percent
+    sign = 1 if metric.lower_is_better else -1
     rows = [row for row in results.rows if not row.group and row.metrics.get(metric.name) is not None]
     losses = [each for each in results.comparisons if each.metric == metric.name and sign * each.difference > 0]
     for system, (clean, *degraded) in grouped(rows, lambda row: row.system).items():
         worst = max(degraded or [clean], key=lambda row: sign * (row.metrics[metric.name] or 0))
-        before, after = (metric.display(row.metrics[metric.name] or 0) + unit for row in (clean, worst))
+        before, after = (metric.with_unit(row.metrics[metric.name] or 0) for row in (clean, worst))
         harmful = dict.fromkeys(
             _bare(each.sweep[KIND]) for each in losses if each.system == system and each.significant
         )

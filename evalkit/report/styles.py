@@ -11,7 +11,8 @@ from evalkit.diagnosis import Diagnosis
 from evalkit.errors import InputError, suggest
 from evalkit.report.console import terminal_text
 from evalkit.report.errors import summarize_errors
-from evalkit.report.markup import to_csv, to_markdown
+from evalkit.report.markdown import to_markdown
+from evalkit.report.spreadsheet import to_csv
 from evalkit.report.summary import summarize
 from evalkit.report.table import Summary
 from evalkit.report.tex import LABEL, to_latex, to_paper

@@ -1,12 +1,13 @@
 """Lays results out as tables, listings and notes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from evalkit.analysis.results import CONFIDENCE, GRID, Comparison, MetricInfo, Results, Row
 from evalkit.errors import first_few
 from evalkit.report import decisions
+from evalkit.report.cells import best_value, difference_cell, figure_cell
 from evalkit.report.details import decided, weight_tables
 from evalkit.report.robustness import robustness_table
 from evalkit.report.table import Cell, Column, Line, ResultTable, Summary
@@ -22,34 +23,52 @@ _FOLD_MOST_GROUPS = 4
 
 def summarize(results: Results, details: bool = True) -> Summary:
     """The `details` are the weights, and the values that the data decided."""
-    whole = [row for row in results.rows if not row.group]
-    usual, at_threshold = (_Layout(results, flag) for flag in (False, True))
-    tables: list[ResultTable] = []
+    usual = _Arrangement(results, at_threshold=False)
+    at_threshold = _Arrangement(results, at_threshold=True)
+    if GRID in results.provenance:
+        tables = [robustness_table(results), *_grid_breakdowns(results, usual)]
+    else:
+        tables = [*_figures(results, usual, at_threshold), *_differences(results, usual, at_threshold)]
+    tables = [table for table in tables if table.lines]
+    listings = decisions.choices(results)
+    if details:
+        whole = [row for row in results.rows if not row.group]
+        tables += weight_tables(whole)
+        listings += decided(whole)
+    return Summary(tables, listings, results.notes, verdict(results))
+
+
+def _figures(results: Results, usual: "_Arrangement", at_threshold: "_Arrangement") -> Iterator[ResultTable]:
     for by, rows in grouped(results.rows, lambda row: tuple(row.group)).items():
-        table = usual.figures(rows, f"By {' and '.join(by)}" if by else "")
-        tables.append(table if tables else replace(table, caption=f"{results.caption} {table.caption}".strip()))
+        table = usual.figures(rows, _title(by))
+        yield table if by else replace(table, caption=f"{results.caption} {table.caption}".strip())
         if any(row.operating_point for row in rows):
             table = at_threshold.figures(rows, f"At the threshold{_by(by)}")
-            caption = f"{decisions.threshold_caption(results, rows)} {table.caption}".strip()
-            tables.append(replace(table, caption=caption))
+            yield replace(table, caption=f"{decisions.threshold_caption(results, rows)} {table.caption}".strip())
+
+
+def _differences(results: Results, usual: "_Arrangement", at_threshold: "_Arrangement") -> Iterator[ResultTable]:
     for by, pairs in grouped(results.group_comparisons, lambda pair: tuple(pair.group)).items():
-        tables.append(replace(at_threshold.differences(pairs, ""), title=f"Each group minus the other trials{_by(by)}"))
+        yield replace(at_threshold.differences(pairs, ""), title=f"Each group minus the other trials{_by(by)}")
     for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
-        both = usual.differences(pairs, _by(by)), at_threshold.differences(pairs, f" at the threshold{_by(by)}")
-        tables += [replace(table, minor=bool(by)) for table in both]
-    if GRID in results.provenance:
-        tables = [robustness_table(results), *(table for table in tables if table.title.startswith("By "))]
-    tables, listings = [table for table in tables if table.lines], decisions.choices(results)
-    if details:
-        tables, listings = tables + weight_tables(whole), listings + decided(whole)
-    return Summary(tables, listings, results.notes, verdict(results))
+        yield replace(usual.differences(pairs, _by(by)), minor=bool(by))
+        yield replace(at_threshold.differences(pairs, f" at the threshold{_by(by)}"), minor=bool(by))
+
+
+def _grid_breakdowns(results: Results, usual: "_Arrangement") -> list[ResultTable]:
+    by_columns = grouped(results.rows, lambda row: tuple(row.group))
+    return [usual.figures(rows, _title(by)) for by, rows in by_columns.items() if by]
+
+
+def _title(columns: Sequence[str]) -> str:
+    return f"By {' and '.join(columns)}" if columns else ""
 
 
 def _by(columns: Sequence[str]) -> str:
     return f", by {' and '.join(columns)}" if columns else ""
 
 
-class _Layout:
+class _Arrangement:
     """Decides once where systems, conditions and sweep points go, so that all tables agree."""
 
     def __init__(self, results: Results, at_threshold: bool) -> None:
@@ -82,17 +101,15 @@ class _Layout:
         sentences += [f"({number}) Undefined: {why.rstrip('.')}." for number, why in enumerate(reasons, 1)]
         counts = grouped(rows, self._section)
         if table.section_heading and all(len({_counts(row) for row in own}) == 1 for own in counts.values()):
-            table = replace(
-                table,
-                remarks={section: _counts(own[0]) + " each" * bool(self.folded) for section, own in counts.items()},
-            )
+            each = " each" if self.folded else ""
+            table = replace(table, remarks={section: _counts(own[0]) + each for section, own in counts.items()})
         else:
             sentences.insert(0, _count_sentence(rows))
         return replace(table, caption=" ".join(sentences))
 
     def differences(self, pairs: Sequence[Comparison], by: str) -> ResultTable:
         cells: list[tuple[Comparison, MetricInfo, Cell]] = [
-            (pair, metric, _difference(pair, metric))
+            (pair, metric, difference_cell(pair, metric))
             for pair in pairs
             for metric in self.metrics
             if metric.name == pair.metric
@@ -134,7 +151,9 @@ class _Layout:
         groups = dict.fromkeys(group for _, group in self.folded.values()) or [""]
         columns = [Column(metric.heading, group) for group in groups for metric in self.metrics]
         only_groups = len(self.conditions) == 1 and any(place.group for place, _, _ in cells)
-        heading = "Group" if only_groups else "Condition" if any(sections) else ""
+        heading = "Condition" if any(sections) else ""
+        if only_groups:
+            heading = "Group"
         columns = [column for column in columns if column in used]
         return ResultTable(title, heading, ("System", *self.swept), columns, [*lines.values()])
 
@@ -164,41 +183,6 @@ def _fold(conditions: Sequence[str]) -> dict[str, tuple[str, str]]:
     sections, groups = (set(side) for side in zip(*parts.values(), strict=True))
     full = len(set(parts.values())) == len(parts) == len(sections) * len(groups)
     return parts if full and 1 < len(groups) <= _FOLD_MOST_GROUPS else {}
-
-
-def best_value(rivals: Sequence[Row], metric: MetricInfo) -> str:
-    """The best value as printed, or nothing where no value is worse."""
-    values = [value for row in rivals if (value := row.metrics.get(metric.name)) is not None]
-    if metric.decimals is None or len({metric.display(value) for value in values}) < 2:
-        return ""
-    return metric.display(min(values) if metric.lower_is_better else max(values))
-
-
-def figure_cell(row: Row, metric: MetricInfo, best: str, reasons: list[str]) -> Cell:
-    if metric.name not in row.metrics:
-        return Cell()
-    if (value := row.metrics[metric.name]) is None:
-        return Cell(f"n/a ({reasons.index(row.undefined.get(metric.name, '')) + 1})")
-    ends = row.intervals.get(metric.name)
-    return Cell(
-        metric.display(value),
-        spread=f"±{metric.display(row.spread[metric.name])}" if metric.name in row.spread else "",
-        interval=(metric.display(ends[0]), metric.display(ends[1])) if ends else None,
-        tone="best" if metric.display(value) == best else "",
-    )
-
-
-def _difference(pair: Comparison, metric: MetricInfo) -> Cell:
-    low, high = (metric.display(end, signed=True) for end in pair.interval)
-    p_value = (
-        "p<.001" if pair.p_value < 0.001 else f"p={pair.p_value:.3f}".replace("=0.", "=.").replace("1.000", "1.00")
-    )
-    cell = Cell(metric.display(pair.difference, signed=True), interval=(low, high), p_value=p_value)
-    if not pair.significant:
-        return cell
-    return replace(
-        cell, p_value=f"{p_value}*", tone="better" if (pair.difference < 0) == metric.lower_is_better else "worse"
-    )
 
 
 def _counts(row: Row) -> str:

@@ -29,13 +29,14 @@ class Cell:
         """The interval in the least room, as in '.015-.040'. Between signed numbers a dash would read as a sign."""
         if not self.interval:
             return ""
-        short = all(re.fullmatch(r"[+-]?0\.\d{3,}", end) for end in self.interval)
-        low, high = (end.replace("0.", ".", short) for end in self.interval)
+        low, high = self.interval
+        if all(re.fullmatch(r"[+-]?0\.\d{3,}", end) for end in self.interval):
+            low, high = low.replace("0.", "."), high.replace("0.", ".")
         return f"[{low},{high}]" if self.signed else f"{low}\N{EN DASH}{high}"
 
     def bare(self) -> Self:
         """Without its interval, and with only the star of its p-value."""
-        return replace(self, interval=None, p_value="*" * self.p_value.endswith("*"))
+        return replace(self, interval=None, p_value="*" if self.p_value.endswith("*") else "")
 
 
 class Column(NamedTuple):

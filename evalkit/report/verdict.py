@@ -44,8 +44,9 @@ def _leaders(rows: Sequence[Row], metric: MetricInfo) -> list[Row]:
 
 
 def _standing(rows: Sequence[Row], metric: MetricInfo) -> str:
-    first, *tied = leaders = _leaders(rows, metric)
-    figure = metric.display(first.metrics[metric.name] or 0) + "%" * metric.percent
+    leaders = _leaders(rows, metric)
+    first, *tied = leaders
+    figure = metric.with_unit(first.metrics[metric.name] or 0)
     if not tied and (ends := first.intervals.get(metric.name)):
         figure += f" ({CONFIDENCE:.0%} interval {metric.display(ends[0])} to {metric.display(ends[1])})"
     where = "" if first.condition == "all" else f"On {first.condition}, "
@@ -64,14 +65,14 @@ def _against_baseline(tests: Sequence[Comparison], metric: MetricInfo) -> Iterat
         return f"significantly {'better' if (test.difference < 0) == metric.lower_is_better else 'worse'} than"
 
     for (found, baseline), own in grouped(tests, lambda test: (finding(test), test.baseline)).items():
-        yield f"{_listed(own)} {'are' if own[1:] else 'is'} {found} {baseline}."
+        yield f"{_listed(own)} {'are' if len(own) > 1 else 'is'} {found} {baseline}."
 
 
 def _listed(places: Sequence[Place]) -> str:
-    *first, last = names = [point_label(place) for place in places]
+    names = [point_label(place) for place in places]
     if len(names) > _MOST_NAMES:
         return first_few(names, _MOST_NAMES)
-    return " and ".join(filter(None, [", ".join(first), last]))
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _summed_up(leaders: Sequence[Sequence[Row]], rows: int, metric: MetricInfo) -> Iterator[str]:

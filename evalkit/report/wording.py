@@ -1,7 +1,7 @@
 """How every output names rows and their settings."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from evalkit.analysis.results import Row
 from evalkit.analysis.scored import Place
@@ -35,3 +35,7 @@ def system_label(row: Row) -> str:
 
 def point_label(place: Place) -> str:
     return " at ".join(filter(None, [place.system, settings(place.sweep)]))
+
+
+def curve_label(row: Row, sweep: dict[str, Any]) -> str:
+    return ", ".join(filter(None, [system_label(row), settings(sweep)]))

@@ -101,15 +101,16 @@ def read_run(folder: str | Path, scores: bool = True) -> Results:
         arrays: dict[str, Any] = {
             "scores": read_scores(checked(listed.scores)),
             "trials": trials(*listed.trials.items()),
+            "llrs": read_scores(checked(listed.llrs)) if listed.llrs else None,
         }
-        arrays["llrs"] = read_scores(checked(listed.llrs)) if listed.llrs else None
         scored.append(Scored(**dict(listed) | arrays))
     return results.model_copy(update={"scored": tuple(scored)})
 
 
 def score_paths(results: Results, top: str) -> list[PurePosixPath]:
     """TOP/SYSTEM[/SWEEP POINT][/seed=N]/CONDITION.txt for each of `results.scored`."""
-    names, repeated = FileNames(), any(len(row.seeds) > 1 for row in results.rows)
+    names = FileNames()
+    repeated = any(len(row.seeds) > 1 for row in results.rows)
     paths = []
     for one in results.scored:
         between = [settings(one.sweep, ","), f"seed={one.seed}" if repeated and one.seed is not None else ""]
@@ -130,7 +131,8 @@ class _DataFiles:
 
     def __init__(self, stage: Staging) -> None:
         self.jobs: list[Callable[[], str]] = []
-        self._stage, self._names = stage, FileNames()
+        self._stage = stage
+        self._names = FileNames()
         self._tables: dict[tuple[str, str], list[tuple[pl.DataFrame, str]]] = {}
         self._of_trials: dict[int, dict[str, str]] = {}
 
@@ -155,9 +157,8 @@ class _DataFiles:
         for other, name in earlier:
             if table.equals(other):
                 return name
-        name = self._add(
-            self._names.path("trials", condition or "all", stem, suffix=".tsv"), partial(write_text, table)
-        )
+        path = self._names.path("trials", condition or "all", stem, suffix=".tsv")
+        name = self._add(path, partial(write_text, table))
         earlier.append((table, name))
         return name
 

@@ -2,7 +2,6 @@
 
 import filecmp
 import re
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ from evalkit.components.parallel import with_threads
 from evalkit.components.registry import describe, installed, parse_spec
 from evalkit.cost import Cost
 from evalkit.errors import InputError
+from evalkit.new_files import replacing
 from evalkit.runs.keyed import keyed
 from evalkit.runs.outside import short_names
 from evalkit.tables import ABSENT
@@ -33,14 +33,12 @@ UNLIKE_SPREAD = 4
 def write_llrs(scored: Scored, path: Path) -> None:
     """Lines of 'model test LLR'. A file that holds anything else is never replaced."""
     assert scored.llrs is not None
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            write_scores(scored.trials, scored.llrs, whole := Path(folder, "llrs"))
-            if path.exists() and not filecmp.cmp(path, whole, shallow=False):
-                raise InputError(f"{path}: it exists, with other content. Remove it, or choose another name.")
-            whole.replace(path)
-    except (FileNotFoundError, NotADirectoryError):
-        raise InputError(f"{path}: there is no folder {path.parent}. Make it first.") from None
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: there is no folder {path.parent}. Make it first.")
+    with replacing(path) as draft:
+        write_scores(scored.trials, scored.llrs, draft)
+        if path.exists() and not filecmp.cmp(path, draft, shallow=False):
+            raise InputError(f"{path}: it exists, with other content. Remove it, or choose another name.")
 
 
 @with_threads()
@@ -66,7 +64,8 @@ def fuse_files(
     fitted = _parts(paths, key, names, FITTED, meanings)
     if not fitted[0].trials.judged:
         raise InputError(f"{paths[0]}: it has scores but no labels to fit on. Give the key with --key.")
-    trials, scores = fitted[0].trials, [part.scores for part in fitted]
+    trials = fitted[0].trials
+    scores = [part.scores for part in fitted]
 
     def with_llrs(parts: list[Scored], llrs: Array, account: dict[str, Any]) -> list[Scored]:
         calibrated = parts[0].changed(llrs=llrs, calibration=account, options={"fuser": describe(chosen)})
@@ -116,7 +115,7 @@ def _shared_with(dev: Scored, other: Scored, path: Path) -> list[str]:
         rows = find_trials(other.trials, dev.trials)
         again = int(np.sum((rows != ABSENT) & (dev.scores[rows] == other.scores)))
     else:
-        again = len(other.scores) * np.array_equal(np.sort(dev.scores), np.sort(other.scores))
+        again = len(other.scores) if np.array_equal(np.sort(dev.scores), np.sort(other.scores)) else 0
     if again:
         raise InputError(
             f"{path}: {again:,} of its trials and scores are those that the weights are fitted on. "
@@ -138,9 +137,10 @@ def _parts(
         key = next((file for file in files if file.labelled), files[0]).trials
         # Files that list the very same lines need no join, so they may repeat ids.
         files = [ScoreFile(key, file.scores) if _same_lines(file.trials, key) else file for file in files]
-        for own in (file.trials for file in files if len(file.trials) > len(key)):
+        longest = max((file.trials for file in files), key=len)
+        if len(longest) > len(key):
             raise InputError(
-                f"{own.source} has {len(own):,} trials and {key.source} only {len(key):,}. "
+                f"{longest.source} has {len(longest):,} trials and {key.source} only {len(key):,}. "
                 "Score the same trials, or choose some with a key."
             )
     parts = [keyed(file, key, name, condition) for file, name in zip(files, names, strict=True)]

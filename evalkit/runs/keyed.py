@@ -55,7 +55,8 @@ def keyed(file: ScoreFile, key: Trials | None, system: str, condition: str, llr:
 
 def _each_recording_once(file: ScoreFile) -> tuple[ScoreFile, list[str]]:
     """A countermeasure judges recordings, and a list of trials may have each one several times."""
-    trials, by_score = file.trials, file.meaning.equal_scores_once or not file.trials.has_ids
+    trials = file.trials
+    by_score = file.meaning.equal_scores_once or not file.trials.has_ids
     rows = pl.DataFrame({"class": trials.classes, "score": file.scores, "test": 0 if by_score else trials.tests.index})
     first = rows.select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
     if first.all():
@@ -69,19 +70,18 @@ def _each_recording_once(file: ScoreFile) -> tuple[ScoreFile, list[str]]:
 
 
 def _joined(file: ScoreFile, key: Trials) -> tuple[ScoreFile, list[str]]:
-    own, notes = file.trials, []
+    own = file.trials
+    notes = []
     rows = _rows(file, key)
     if (absent := rows == ABSENT).any():
         notes.append(f"{own.source} has no scores for the {absent.sum():,} spoofs in {key.source}.")
-        key, rows = key.take(~absent), rows[~absent]
+        key = key.take(~absent)
+        rows = rows[~absent]
     if extra := len(own) - np.count_nonzero(np.bincount(rows)):
         notes.append(f"{extra:,} scores in {own.source} are left out: {key.source} has no such trials to judge.")
         log.warning("%s", notes[-1])
-    if (
-        file.labelled
-        and own.countermeasure == key.countermeasure
-        and len(differ := np.flatnonzero(own.labels[rows] != key.labels))
-    ):
+    labelled_alike = file.labelled and own.countermeasure == key.countermeasure
+    if labelled_alike and len(differ := np.flatnonzero(own.labels[rows] != key.labels)):
         disagreement = f"{own.source}: {len(differ):,} of its labels differ from those in {key.source}"
         if not _labels_follow_scores(file):
             raise InputError(
@@ -100,17 +100,13 @@ def _rows(file: ScoreFile, key: Trials) -> Array:
     own = file.trials
     if file.meaning.in_order:
         return _rows_in_order(own, key)
-    if (
-        key.countermeasure
-        and key.has_ids
-        and (own.models.ids.equals(own.tests.ids) if own.has_ids else own.columns.width)
-    ):
+    if key.countermeasure and key.has_ids and _names_only_tests(own):
         own, rows = _rows_by_test(own, key)
     else:
         _require_ids(file, key)
         rows = find_trials(key, own)
         if len(own) != len(key) or ABSENT in rows:  # else each of its trials is another of the key's
-            _refuse_repeats(own)
+            checks.refuse(checks.repeats(own))
     missing, spoofs = rows == ABSENT, key.classes == SPOOF
     if missing[spoofs].all():
         missing &= ~spoofs
@@ -126,6 +122,10 @@ def _rows(file: ScoreFile, key: Trials) -> Array:
     )
 
 
+def _names_only_tests(trials: Trials) -> bool:
+    return trials.models.ids.equals(trials.tests.ids) if trials.has_ids else trials.columns.width > 0
+
+
 def _require_ids(file: ScoreFile, key: Trials) -> None:
     for trials in (key, file.trials):
         if not trials.has_ids:
@@ -133,12 +133,7 @@ def _require_ids(file: ScoreFile, key: Trials) -> None:
                 f"{trials.source}: it has no model and test ids, on which {file.trials.source} and {key.source} could "
                 f"be joined. If the scores follow the key row by row, add {file.meaning.option('in_order', 'true')}."
             )
-    _refuse_repeats(key)
-
-
-def _refuse_repeats(trials: Trials) -> None:
-    for problem in checks.repeats(trials):
-        raise InputError(problem)
+    checks.refuse(checks.repeats(key))
 
 
 def _rows_in_order(own: Trials, key: Trials) -> Array:
@@ -148,8 +143,7 @@ def _rows_in_order(own: Trials, key: Trials) -> Array:
     if own.has_ids and key.has_ids and not own.has_repeats:
         by_ids = find_trials(key, own)
         moved = np.flatnonzero((by_ids != ABSENT) & (by_ids != rows))
-        for problem in checks.fault(key, moved, f"are on other rows of {own.source}", "Leave out `in_order`."):
-            raise InputError(problem)
+        checks.refuse(checks.fault(key, moved, f"are on other rows of {own.source}", "Leave out `in_order`."))
     return rows
 
 
@@ -159,7 +153,7 @@ def _rows_by_test(own: Trials, key: Trials) -> tuple[Trials, Array]:
     if not own.has_ids:
         files = Side.of(own.columns.get_column("test", default=own.columns.to_series(0)).fill_null(""))
     own = replace(own, models=files, tests=files)
-    _refuse_repeats(own)
+    checks.refuse(checks.repeats(own))
     return own, find_ids(key.tests.ids, files.ids)[key.tests.index]
 
 

@@ -20,7 +20,9 @@ from evalkit.trials import SECONDS, Trials
 CROPS = {ENROLL: (4, 12), TEST: (2, 4, 8, 16)}
 LONGEST_CROP = 0.7  # of the usual seconds of speech; a longer one would add nothing
 # Format 1 knows nothing of its trials. They are taken to be a few thousand, with 3 s of speech or more.
-UNKNOWN_USUAL_SECONDS, UNKNOWN_LEAST_SECONDS, UNKNOWN_BOUND = 3, 1, float(np.log(1000))
+UNKNOWN_USUAL_SECONDS = 3
+UNKNOWN_LEAST_SECONDS = 1
+UNKNOWN_BOUND = float(np.log(1000))
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from evalkit.chain import saving
 from evalkit.chain.store import Progress, silent
 from evalkit.components import Arrays
 from evalkit.components.registry import describe
+from evalkit.engine.attempts import carry_out
 from evalkit.engine.cache import Cache
 from evalkit.engine.plan import Plan
-from evalkit.engine.runner import Runner, carry_out
+from evalkit.engine.runner import Runner
 from evalkit.errors import InputError
-from evalkit.protocol.checks import used_sets
 from evalkit.protocol.model import union
 from evalkit.running import make_plan, provenance
 from evalkit.saved import container, guards, requirements
@@ -45,7 +45,9 @@ def export(
     """
     container.require_free(Path(out), replace)
     conditions = [condition] if condition else []
-    plan = make_plan(protocol, [system], conditions, data, settings, None, seed, 1, no_speech, allow_commands)
+    plan = make_plan(
+        protocol, [system], conditions, data, settings, seed=seed, no_speech=no_speech, allow_commands=allow_commands
+    )
     plan, name = _narrowed(plan, condition)
     for chain, _, _ in plan.chains():
         if chain.features is None or not chain.features.reads_audio:
@@ -68,13 +70,15 @@ def _narrowed(plan: Plan, name: str | None) -> tuple[Plan, str]:
 
 
 def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
-    protocol, variant = runner.protocol, runner.plan.variants[0]
+    protocol = runner.protocol
+    variant = runner.plan.variants[0]
     condition, system = protocol.conditions[name], variant.systems[name]
     source = protocol.conditions[condition.calibrate_on or name]
     durations, arrays = ByDuration.fit(runner, system, source.name, variant.seed).save()
     parts = []
     for number, chain in enumerate(system.chains):
-        feed, by_partition = runner.feed(chain, condition, variant.seed), []
+        feed = runner.feed(chain, condition, variant.seed)
+        by_partition = []
         for place, partition in enumerate([None] if feed.partitions is None else sorted(set(feed.partitions))):
             trained = saving.for_new_audio(runner.train(feed, partition))
             description, own = saving.save(trained, chain.sample_rate(protocol.sample_rate), variant.seed)
@@ -84,7 +88,7 @@ def _pack(name: str, runner: Runner) -> tuple[dict[str, Any], Arrays]:
         parts.append(by_partition)
     partitions = sorted({each["partition"] for part in parts for each in part} - {None})
     roles = {role for chain in system.chains for role in chain.roles()}
-    rows = union(source.rows, *used_sets(protocol, roles).values())
+    rows = union(source.rows, *protocol.used_sets(roles).values())
     traits, judge = guards.learn(protocol, rows, partitions, runner.store.executor)
     origin = provenance(runner.plan)
     description = {

@@ -13,7 +13,7 @@ from evalkit.chain.store import Executor
 from evalkit.components import Array, Arrays, Rows
 from evalkit.errors import InputError
 from evalkit.protocol import Protocol
-from evalkit.saved.listening import TRAITS, VOICE_SIZE, Hearing, least_traits
+from evalkit.saved.hearing import TRAITS, VOICE_SIZE, Hearing, least_traits
 from evalkit.saved.partitions import PartitionJudge
 
 HEARD_RECORDINGS = 200  # of each partition

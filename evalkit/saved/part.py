@@ -1,7 +1,7 @@
 """One chain of an exported system, on one partition."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,10 @@ from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Fuser
 from evalkit.errors import InputError
 from evalkit.saved import requirements
 
-Named: TypeAlias = tuple[str, Audio]
+
+class Named(NamedTuple):
+    name: str
+    audio: Audio
 
 
 class Part:
@@ -41,7 +44,8 @@ class Part:
         return self._trained.score("", enrolled, [test], rows, np.zeros_like(rows)), seconds.item()
 
     def _example(self, use: str, recordings: Sequence[Named]) -> tuple[Batch, Array]:
-        front_end, parts = self._front_ends[use], []
+        front_end = self._front_ends[use]
+        parts = []
         for name, sound in recordings:
             try:
                 parts.append(front_end.frames(name, sound))

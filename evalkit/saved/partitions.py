@@ -42,7 +42,8 @@ class PartitionJudge:
     def by_pitch(cls, size: int) -> "PartitionJudge":
         """For genders, where no recordings are at hand: adults' usual pitches are 200 and 120 Hz."""
         median_pitch = np.eye(size)[1]
-        centres, precision = np.outer(np.log([200, 120]), median_pitch), np.diag(median_pitch)
+        centres = np.outer(np.log([200, 120]), median_pitch)
+        precision = np.diag(median_pitch)
         return cls(["f", "m"], centres, precision, np.full((2, 2), 0.9))
 
     def arrays(self) -> Arrays:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit.components import Component
-from evalkit.components.code import DISTRIBUTION, with_requirements
+from evalkit.components.distributions import DISTRIBUTION, with_requirements
 from evalkit.components.registry import installed
 from evalkit.engine.keys import code_of, dependencies, fingerprint_of, named_files, named_paths
 from evalkit.engine.store import CachedStore
@@ -47,7 +47,8 @@ def check(needed: Mapping[str, Any], components: Sequence[Component], where: str
                 f"{where}: it needs the code in {script}, and an export runs none unasked. "
                 "Pass that file with --plugin, or in Python give the Verifier its `model`."
             )
-        name, code = _name(component), code_of(component)
+        name = _name(component)
+        code = code_of(component)
         if needed.get("fingerprints", {}).get(name, "") != fingerprint_of(component):
             raise InputError(f"{where}: the weights of the {name} have changed since the export. Export it again.")
         if "dependencies" not in needed and component.kind == "fuser":  # format 1 has nothing on it
@@ -57,7 +58,8 @@ def check(needed: Mapping[str, Any], components: Sequence[Component], where: str
         if not code.packages:
             continue
         exported = needed["code"].get(name)
-        if (exported is not None) != code.known or (exported and not {*code.packages.values()} <= {*exported.split()}):
+        differs = exported and not set(code.packages.values()) <= set(exported.split())
+        if differs or (exported is not None) != code.known:
             raise InputError(f"{where}: the code of the {name} has changed since the export. Export it again.")
         hashes, versions = dependencies(component, hash_files)
         for what, then in needed.get("dependencies", {}).get(name, {}).items():

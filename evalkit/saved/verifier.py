@@ -19,7 +19,7 @@ from evalkit.errors import InputError, first_few
 from evalkit.saved import container
 from evalkit.saved.durations import ByDuration
 from evalkit.saved.guards import Guards
-from evalkit.saved.listening import Hearing
+from evalkit.saved.hearing import Hearing
 from evalkit.saved.part import Named, Part
 from evalkit.system import SystemFile, SystemSource
 from evalkit.trials import SECONDS, UNLABELLED, Side, Trials
@@ -103,7 +103,8 @@ class Verifier:
         if not recordings:
             raise InputError(f"give at least one recording of '{name}'.")
         sounds = [_read(recording, channel) for recording in recordings]
-        names, hearings = first_few(name for name, _ in sounds), [self._hear(*sound) for sound in sounds]
+        names = first_few(name for name, _ in sounds)
+        hearings = [self._hear(*sound) for sound in sounds]
         voice = np.mean([hearing.voice for hearing in hearings], axis=0)
         partition = self._guards.partition(names, voice, partition, self.partitions)
         arrays = self._models(partition, sounds)
@@ -129,10 +130,11 @@ class Verifier:
             if speaker.system != self._checksum:
                 raise InputError(f"'{speaker.name}' was enrolled with another export than {self._where}. Enrol again.")
         # Calibration has seen no trial across partitions, so an LLR for one would mean nothing.
-        sound, choices = _read(recording, channel), sorted({each.partition for each in speakers if each.partition})
-        self._require_length(sound[0], TEST, len(sound[1].samples) / sound[1].sample_rate)
+        sound = _read(recording, channel)
+        choices = sorted({each.partition for each in speakers if each.partition})
+        self._require_length(sound.name, TEST, len(sound.audio.samples) / sound.audio.sample_rate)
         hearing = self._hear(*sound)
-        partition = self._guards.partition(sound[0], hearing.voice, partition, choices)
+        partition = self._guards.partition(sound.name, hearing.voice, partition, choices)
         speakers = [speaker for speaker in speakers if speaker.partition == partition]
         for speaker in speakers:
             self._require_length(f"the enrolment of '{speaker.name}'", ENROLL, speaker.seconds)
@@ -165,18 +167,20 @@ class Verifier:
         hearing: Hearing,
         threshold: float,
     ) -> list[Verdict]:
-        speakers, parts = [speaker for speaker, _ in enrolled], []
+        speakers = [speaker for speaker, _ in enrolled]
+        parts = []
         for number, part in enumerate(self._parts_of(partition)):
             parts.append(part.score(sound, [under(str(number), arrays) for _, arrays in enrolled]))
         first_scores, seconds = parts[0]
-        self._require_length(sound[0], TEST, seconds)
-        for speaker in (speakers[place] for place in np.argsort(first_scores)[-LIKELIEST:]):
+        self._require_length(sound.name, TEST, seconds)
+        for place in np.argsort(first_scores)[-LIKELIEST:]:
+            speaker = speakers[place]
             if self._is_enrolled_on(speaker, sound, hearing, speaker.seconds == seconds):
-                raise InputError(f"{sound[0]}: '{speaker.name}' was enrolled on it. Verify other audio.")
+                raise InputError(f"{sound.name}: '{speaker.name}' was enrolled on it. Verify other audio.")
 
         rows = np.arange(len(speakers), dtype=np.int32)
         models = Side(pl.Series([speaker.name for speaker in speakers]), rows)
-        tests = Side(pl.Series([sound[0]]), np.zeros_like(rows))
+        tests = Side(pl.Series([sound.name]), np.zeros_like(rows))
         trials = Trials(models, tests, np.full(len(rows), UNLABELLED, np.int8))
         trials = trials.with_column(SECONDS, [speaker.seconds for speaker in speakers], [seconds])
         of_parts = [scores for scores, _ in parts]
@@ -221,10 +225,10 @@ class Verifier:
 
 def _read(recording: Recording, channel: Channel) -> Named:
     if not isinstance(recording, Audio):
-        return str(recording), read_audio(recording, channel=channel)
+        return Named(str(recording), read_audio(recording, channel=channel))
     samples = np.asarray(recording.samples)
     if samples.ndim != 1 or samples.dtype.kind != "f" or not np.isfinite(samples).all():
         raise InputError(
             f"samples must be one channel of finite floats in [-1, 1], not {samples.dtype} {samples.shape}."
         )
-    return "the given samples", Audio(samples.astype(np.float32), recording.sample_rate)
+    return Named("the given samples", Audio(samples.astype(np.float32), recording.sample_rate))

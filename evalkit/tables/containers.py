@@ -122,7 +122,8 @@ def take_rows(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """array[rows]. From a whole array that is mapped, they are read, so that its pages do not pile up in memory."""
     if not (isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.flags.c_contiguous):
         return np.asarray(array[rows])
-    size, path = array.nbytes // len(array), str(array.filename)
+    size = array.nbytes // len(array)
+    path = str(array.filename)
     data, counts = read_spans([path] * len(rows), array.offset + size * rows.astype(np.int64), np.full(len(rows), size))
     if (counts < size).any():
         raise InputError(f"{path}: it has changed during the run, or cannot be read. Run again.")

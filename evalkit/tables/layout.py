@@ -62,7 +62,8 @@ def _under_header(
     path: Path, content: Lines, known: set[str], separators: Sequence[str], headed: bool
 ) -> Layout | None:
     """The header is the line that names the most known columns; a title may well use two of the words."""
-    best, most = None, (0, 0.0)
+    best = None
+    most = (0, 0.0)
     for index, (_, text) in enumerate(content[:_TITLE_LINES]):
         for separator in separators:
             cells = _split(text, separator)
@@ -76,7 +77,8 @@ def _under_header(
             if (count > 1 or alone) and (rank := (fits, count + count / len(cells))) > most:
                 if _names_are_data(cells, known, content, separator):
                     continue
-                best, most = (index, separator, cells), rank
+                best = (index, separator, cells)
+                most = rank
     if best is None:
         return None
     index, separator, cells = best
@@ -123,7 +125,7 @@ def _under_commented_header(
 ) -> Layout | None:
     """'# model test score', as NumPy writes it."""
     comments = [line for line in head if content and line[0] < content[0][0]]
-    for number, text in comments[-1:]:
+    for number, text in comments[-1:]:  # the last, if any
         for separator in separators:
             cells = _split(text.lstrip("# "), separator)
             named = sum(_joined(cell) in known for cell in cells)

@@ -120,9 +120,8 @@ class Table:
 
     def filter(self, keep: pl.Series) -> Self:
         keep = keep.fill_null(False)
-        return replace(
-            self, cells=self.cells.filter(keep), lines=None if self.lines is None else self.lines.filter(keep)
-        )
+        lines = None if self.lines is None else self.lines.filter(keep)
+        return replace(self, cells=self.cells.filter(keep), lines=lines)
 
     def with_columns(self, **columns: pl.Series | pl.Expr) -> Self:
         return replace(self, cells=self.cells.with_columns(**columns))
@@ -151,7 +150,8 @@ class Table:
         return {row: f"{self._cell_at(row, column)} {cause}" for row in bad.fill_null(False).arg_true()}
 
     def _cell_at(self, row: int, column: str) -> str:
-        value, own_name = self.cells[column][row], self.written_as.get(column, column)
+        value = self.cells[column][row]
+        own_name = self.written_as.get(column, column)
         cell = "an empty cell" if value is None else f"'{str(value)[:80]}'"
         name = column if own_name == column or own_name.isdigit() else f"{own_name} (taken as {column})"
         return f"{self.at(row)}: {cell} in column {name}"

@@ -22,7 +22,9 @@ from evalkit.testing.subject import Learnt, Outputs, Subject, by_row, poor_ranki
 class InChain(Subject):
     def __init__(self, component: Trainable, chain: Chain, speech: DummySpeech) -> None:
         super().__init__(component)
-        self.chain, self.speech, self.kind = chain, speech, component.kind
+        self.chain = chain
+        self.speech = speech
+        self.kind = component.kind
         self.item = "trial" if self.kind in ("scorer", "normalizer") else "example"
         self.size = speech.labels.size if self.item == "trial" else len(speech.labels)
 
@@ -35,7 +37,8 @@ class InChain(Subject):
         chain = self._with(learnt)
         if self.item == "trial":
             return by_row(f"the {self.kind}", {"score": self._scores(chain, rows)}, rows)
-        models, tests = self.speech.enrollments(rows), self.speech.tests(rows)
+        models = self.speech.enrollments(rows)
+        tests = self.speech.tests(rows)
         if self.kind == "ubm":
             return by_row("statistics", Step("", Handle.of(learnt.component), trained.statistics)(tests), rows)
         enrolled, summaries = chain.models([models])[0].arrays, chain.tests([tests])[0].arrays

@@ -1,5 +1,6 @@
 """The checks, written once for all kinds. Each compares the component's results with its own first ones."""
 
+import operator
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -103,7 +104,8 @@ def _subject(component: Any, partners: dict[str, Any], speech: DummySpeech, samp
 
 class _Checks:
     def __init__(self, subject: Subject) -> None:
-        self.subject, self.everything = subject, np.arange(subject.size)
+        self.subject = subject
+        self.everything = np.arange(subject.size)
         with self._checking("shapes and finite values"):
             self.learnt = subject.learn(seed=0)
             self.first = self._outputs(self.learnt.fresh())
@@ -127,12 +129,14 @@ class _Checks:
     def repeatability(self) -> str | None:
         advice = "Draw random numbers only from the generator that it is given, and keep nothing between calls."
         again = self.subject.learn(seed=0).fresh()
-        return self._difference(self._outputs(again), "when all is done again", advice) or self._difference(
-            self._outputs(again), "on a second call", advice
-        )
+        for when in ("when all is done again", "on a second call"):
+            if problem := self._difference(self._outputs(again), when, advice):
+                return problem
+        return None
 
     def independence(self) -> str | None:
-        item, order = self.subject.item, np.random.default_rng(0).permutation(self.everything)
+        item = self.subject.item
+        order = np.random.default_rng(0).permutation(self.everything)
         companies = {
             f"when the {item}s come in another order": order,
             f"among fewer {item}s": order[: len(order) // 3 + 1],
@@ -175,7 +179,7 @@ class _Checks:
         alone = [task() for task in self._tasks()]
         for _ in range(THREAD_ROUNDS):
             with _eager_switching(), ThreadPoolExecutor(THREADS) as pool:
-                together = list(pool.map(lambda task: task(), self._tasks()))
+                together = list(pool.map(operator.call, self._tasks()))
             for found, expected in zip(together, alone, strict=True):
                 if problem := self._difference(found, "when threads share the component", advice, expected=expected):
                     return problem
@@ -195,7 +199,8 @@ class _Checks:
     ) -> str | None:
         expected = self.first if expected is None else expected
         for (what, row), value in found.items():
-            before, subject = expected[what, row], f"{what} for {self.subject.item} {row}"
+            before = expected[what, row]
+            subject = f"{what} for {self.subject.item} {row}"
             if before.shape != value.shape:
                 return f"{subject} has the shape {value.shape} {when}, and had {before.shape}. {advice}"
             if np.array_equal(value, before):
@@ -222,7 +227,8 @@ class _Checks:
         except Exception as error:
             why = str(error).removeprefix(f"{component.kind} '{component.name}' ")
             if "read-only" in why:
-                name, why = "inputs left unchanged", f"{why}. Other steps and threads see the same data: make a copy."
+                name = "inputs left unchanged"
+                why = f"{why}. Other steps and threads see the same data: make a copy."
             raise ConformanceError(component, name, why) from error.__cause__
 
 

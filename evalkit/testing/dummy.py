@@ -44,8 +44,10 @@ class DummySpeech:
         """Every recording's frames by its id, such as "speaker3-session1"."""
         if self.features is not None:
             return dict(self._heard(self.features))
-        rng, size = np.random.default_rng(self.seed), self.dimensions
-        phones, found = rng.normal(0, 0.7, (PHONE_COUNT, size)), {}
+        rng = np.random.default_rng(self.seed)
+        size = self.dimensions
+        phones = rng.normal(0, 0.7, (PHONE_COUNT, size))
+        found = {}
         for speaker in range(self.background_speakers + self.trial_speakers):
             centres = phones + rng.normal(0, 0.3, size) + rng.normal(0, 0.2, phones.shape)
             shear = 0.6 * np.eye(size) + rng.normal(0, 0.2 / np.sqrt(size), (size, size))
@@ -56,7 +58,8 @@ class DummySpeech:
         return found
 
     def _heard(self, features: FeatureExtractor) -> Iterator[tuple[str, Frames]]:
-        rng, front_end = np.random.default_rng(self.seed), FrontEnd(features, features.sample_rate(SAMPLE_RATE))
+        rng = np.random.default_rng(self.seed)
+        front_end = FrontEnd(features, features.sample_rate(SAMPLE_RATE))
         for speaker in range(self.background_speakers + self.trial_speakers):
             voice = Voice.draw("fm"[speaker % 2], rng)
             for name in (f"speaker{speaker}-session{session}" for session in range(self.sessions)):
@@ -88,7 +91,8 @@ class DummySpeech:
     @cached_property
     def _parts(self) -> Array:
         parts = np.zeros(len(self.recordings), PART)
-        parts["row"], parts["count"] = np.arange(len(parts)), [len(frames) for frames in self.recordings.values()]
+        parts["row"] = np.arange(len(parts))
+        parts["count"] = [len(frames) for frames in self.recordings.values()]
         parts["speaker"], parts["session"] = np.divmod(parts["row"], self.sessions)
         return parts
 
@@ -133,6 +137,6 @@ def dummy_scores(parts: int = 1, separation: float = 2, seed: int = 0) -> tuple[
     seconds = rng.uniform(2, 60, (len(labels), 2))
     models = [f"speaker{trial % 20}-model{trial}" for trial in range(len(labels))]
     tests = [f"speaker{(trial + (not same)) % 20}-test{trial}" for trial, same in enumerate(labels)]
-    sides = (Side.of(ids, speaker=ids.str.extract("^(.*)-")) for ids in map(pl.Series, (models, tests)))
-    trials = Trials(next(sides), next(sides), labels.astype(np.int8)).with_column(SECONDS, *seconds.T)
+    enrolled, tested = (Side.of(ids, speaker=ids.str.extract("^(.*)-")) for ids in map(pl.Series, (models, tests)))
+    trials = Trials(enrolled, tested, labels.astype(np.int8)).with_column(SECONDS, *seconds.T)
     return Evidence(read_only(scores), read_only(seconds), trials), read_only(labels)

@@ -28,11 +28,9 @@ def chain_around(component: Any, given: Mapping[str, Any]) -> Chain:
     given = {**given, component.kind: component}
 
     def choices(base: Any, *first: Any) -> list[Any]:
-        return (
-            [given[base.kind]]
-            if base.kind in given
-            else [*first, *sorted(_installed(base), key=lambda each: len(each.needs()))]
-        )
+        if base.kind in given:
+            return [given[base.kind]]
+        return [*first, *sorted(_installed(base), key=lambda each: len(each.needs()))]
 
     transforms = (component,) if component.kind == "transform" else ()
     refusals = []

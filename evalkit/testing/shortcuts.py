@@ -13,7 +13,9 @@ HIGHEST = 3
 
 def of_scorer(chain: TrainedChain, examples: Batch) -> str | None:
     """The examples serve as models and as tests."""
-    scorer, models, tests = chain.scorer.get(), chain.models([examples])[0].arrays, chain.tests([examples])[0]
+    scorer = chain.scorer.get()
+    models = chain.models([examples])[0].arrays
+    tests = chain.tests([examples])[0]
     with calling(scorer):
         scores = scorer.score_all(models, tests)
         if chain.chain.symmetric and _differ(scores.T, scores):
@@ -34,10 +36,10 @@ def of_normalizer(normalizer: Normalizer) -> str | None:
     with calling(normalizer):
         count = normalizer.highest_used()
         scores = read_only(np.random.default_rng(0).standard_normal((5, 50 + (count or 0))))
-        if normalizer.symmetric and _differ(
-            normalizer.test_statistics(scores, None), normalizer.model_statistics(scores)
-        ):
-            return "it says `symmetric = True`, but gives models and tests other statistics of the same scores."
+        if normalizer.symmetric:
+            of_tests = normalizer.test_statistics(scores, None)
+            if _differ(of_tests, normalizer.model_statistics(scores)):
+                return "it says `symmetric = True`, but gives models and tests other statistics of the same scores."
         if count:
             few = read_only(np.pad(_highest(scores, count), ((0, 0), (1, 1)), constant_values=np.nan))
             if _differ(normalizer.test_statistics(few, None), normalizer.test_statistics(scores, None)):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evalkit.analysis.measuring import call_metric
+from evalkit.analysis.metrics import call_metric
 from evalkit.audio import Audio
 from evalkit.chain.calibration import Calibration
 from evalkit.chain.calls import calling
@@ -28,14 +28,17 @@ from evalkit.trials import Trials
 
 
 class ReadingSample(Subject):
-    item, size = "sample", 1
+    item = "sample"
+    size = 1
 
     def __init__(self, component: Reader, sample: Path) -> None:
         super().__init__(component)
-        self.path, self.folder = sample, sample if sample.is_dir() else sample.parent
+        self.path = sample
+        self.folder = sample if sample.is_dir() else sample.parent
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
-        reader, before = learnt.component, self._files()
+        reader = learnt.component
+        before = self._files()
         with calling(reader):
             if not reader.defines("recordings"):
                 table = Table.of(self.path, reader.trials(self.path))
@@ -114,11 +117,13 @@ class Extracting(Subject):
 
 
 class Fusing(Subject):
-    item, size = "trial", 600
+    item = "trial"
+    size = 600
 
     def __init__(self, component: Fuser, parts: int, telling_ids: bool = True) -> None:
         super().__init__(component)
-        self.parts, self.telling_ids = parts, telling_ids
+        self.parts = parts
+        self.telling_ids = telling_ids
 
     def learn(self, seed: int) -> Learnt:
         calibration = Calibration.fit(Learnt(self.component).fresh().component, *self._scored(seed), Cost(), "dummy")
@@ -158,8 +163,9 @@ class Measuring(Subject):
     def __init__(self, component: Metric) -> None:
         super().__init__(component)
         sets = [dummy_scores(separation=separation) for separation in self.SEPARATIONS]
-        self.scores, self.labels = np.stack([evidence.scores[:, 0].round(1) for evidence, _ in sets]), sets[0][1]
-        self.trials: Any = sets[0][0].trials
+        self.scores = np.stack([evidence.scores[:, 0].round(1) for evidence, _ in sets])
+        first, self.labels = sets[0]
+        self.trials: Any = first.trials
         self.size = len(sets)
 
     def outputs(self, learnt: Learnt, rows: Array) -> Outputs:
@@ -180,7 +186,8 @@ class Measuring(Subject):
 
     def _roc(self, rows: Array) -> Roc:
         """Of one row or, like the bootstrap's, of several on the same thresholds."""
-        scores, thresholds = self.scores[rows], np.append(np.unique(self.scores[rows]), np.inf)
+        scores = self.scores[rows]
+        thresholds = np.append(np.unique(self.scores[rows]), np.inf)
         rejected = scores[..., None] < thresholds
         corners = thresholds, rejected[..., self.labels, :].mean(-2), 1 - rejected[..., ~self.labels, :].mean(-2)
         return Roc(

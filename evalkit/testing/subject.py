@@ -18,7 +18,8 @@ class Learnt:
 
     def fresh(self) -> "Learnt":
         """As a run loads it: a new object that has only the options, the state, and what it builds on."""
-        state, component = ReadOnlyArrays(self.state), self.component
+        state = ReadOnlyArrays(self.state)
+        component = self.component
         if isinstance(component, Trainable):
             return Learnt(component.bind(state), state)
         return Learnt(type(component).model_construct(**dict(component)), state)

@@ -28,6 +28,11 @@ def fault(trials: Trials, rows: NDArray[Any], cause: str, remedy: str) -> list[s
     return [f"{trials.source}{line}: {len(rows):,} trial(s) {cause}: {name_trials(trials, rows)}. {remedy}"]
 
 
+def refuse(problems: list[str]) -> None:
+    if problems:
+        raise InputError(problems[0])
+
+
 def repeats(trials: Trials, remedy: str = "Keep one line for each trial.") -> list[str]:
     if not trials.has_repeats:
         return []
@@ -53,8 +58,7 @@ def contradictions(trials: Trials, among: NDArray[np.bool_], remedy: str = "Corr
 
 def of_outside_scores(trials: Trials) -> list[str]:
     """Refuses targets across speakers. Counts the rest that a run would refuse, since here it may be meant."""
-    for problem in contradictions(trials, trials.labels):
-        raise InputError(problem)
+    refuse(contradictions(trials, trials.labels))
     remedy = "These are non-targets within one speaker, which is right only for a wrong phrase."
     notes = [*left_out(trials), *contradictions(trials, trials.classes == NONTARGET, remedy), *_subsets_mixed(trials)]
     only_speakers = trials.tests.ids.equals(trials.tests.speakers)
@@ -79,12 +83,8 @@ def classes_by_targets(trials: Trials, targets: Trials) -> NDArray[np.int8]:
     """From a key that lists only the targets. Each must be a trial, or else its ids may be spelled another way."""
     rows = find_trials(targets, trials)
     remedy = "Check its ids, or remove those."
-    for problem in fault(targets, np.flatnonzero(rows == ABSENT), f"are not in {trials.source}", remedy):
-        raise InputError(problem)
-    for problem in fault(
-        targets, np.flatnonzero(targets.classes == NONTARGET), "are non-targets", "It is a whole key."
-    ):
-        raise InputError(problem)
+    refuse(fault(targets, np.flatnonzero(rows == ABSENT), f"are not in {trials.source}", remedy))
+    refuse(fault(targets, np.flatnonzero(targets.classes == NONTARGET), "are non-targets", "It is a whole key."))
     classes = np.full(len(trials), NONTARGET, np.int8)
     classes[rows] = TARGET
     return classes

@@ -9,8 +9,9 @@ import polars as pl
 from evalkit.errors import InputError
 from evalkit.tables import Meaning, Table, read_pairs, read_table
 from evalkit.tables.meaning import UNSTATED
-from evalkit.trials.guessing import HEADER_NAMES, MODEL_NAMES, TEST_NAMES, Guesser
+from evalkit.trials.guessing import Guesser
 from evalkit.trials.hdf5 import read_matrices
+from evalkit.trials.headings import HEADER_NAMES, MODEL_NAMES, TEST_NAMES
 
 _PAIR = r"^(?<model>[^*]+)\*(?<test>[^*]+)$"
 _NUMBERED_RECORDING = re.compile(r"(enroll?_)?(file|recording|utt|segment)(_id)?_?\d+")

@@ -2,49 +2,17 @@
 
 from evalkit.errors import InputError
 from evalkit.tables import GENDERS, Table, column_name, spelled
+from evalkit.trials.headings import (
+    LABEL_NAMES,
+    MODEL_NAMES,
+    MODEL_SPEAKER_NAMES,
+    RATIO_NAMES,
+    SCORE_NAMES,
+    TEST_NAMES,
+    TEST_SPEAKER_NAMES,
+)
 from evalkit.trials.labels import BONAFIDE, class_words
 from evalkit.trials.table import SPOOF, TARGET
-
-MODEL_NAMES = (
-    *("model", "model_id", "enroll", "enrol", "enroll_id", "enrol_id", "enrollment", "enrolment", "enrollment_id"),
-    *("enroll_file", "enrol_file", "enroll_wav", "enroll_utt", "ref_file", "reference", "known"),
-    *("file1", "utt1", "wav1", "audio1", "path1", "spk", "speaker", "speaker_id", "bio_ref_template_id"),
-)
-TEST_NAMES = (
-    *("test", "test_id", "recording", "recording_id", "segment", "segment_id", "utterance", "utterance_id", "utt"),
-    *("utt_id", "probe", "test_file", "test_wav", "test_utt", "com_file", "questioned"),
-    *(
-        "file2",
-        "utt2",
-        "wav2",
-        "audio2",
-        "path2",
-        "filename",
-        "file",
-        "probe_template_id",
-        "probe_key",
-        "evaluation_file_id",
-    ),
-)
-LABEL_NAMES = (
-    *("label", "labels", "target_type", "trial_type", "target", "is_target", "same_speaker", "asv_label", "key"),
-    *("truth", "ground_truth", "y_true"),
-)
-SCORE_NAMES = ("score", "scores", "llr", "similarity", "cosine", "y_score")
-MODEL_SPEAKER_NAMES = (
-    *("model_speaker", "enroll_speaker", "enrol_speaker", "enroll_spk", "known_speaker", "speaker1", "spk1"),
-    *("bio_ref_subject_id", "claimed_id"),
-)
-TEST_SPEAKER_NAMES = (
-    *("test_speaker", "test_spk", "questioned_speaker", "speaker2", "spk2"),
-    *("probe_subject_id", "real_id"),
-)
-_RATIO_NAMES = ("lr", "log_lr", "log10_lr", "likelihood_ratio")
-_SPOOFING_NAMES = ("asv_score", "sasv_score", "cm_score", "sasv_label", "cm_label")
-HEADER_NAMES = (
-    *(*MODEL_NAMES, *TEST_NAMES, *MODEL_SPEAKER_NAMES, *TEST_SPEAKER_NAMES),
-    *(*LABEL_NAMES, *SCORE_NAMES, *_RATIO_NAMES, *_SPOOFING_NAMES),
-)
 
 _SAMPLE_ROWS = 10_000
 _SEMICOLON = '";"'
@@ -59,7 +27,8 @@ class Guesser:
     """Gives columns their roles, by their names and by what their cells look like in rows from all over the file."""
 
     def __init__(self, table: Table, has_score: bool) -> None:
-        self.table, self.has_score = table, has_score
+        self.table = table
+        self.has_score = has_score
         self.sample = table.cells.gather_every(1 + len(table) // _SAMPLE_ROWS)
         self.words = class_words(table.meaning)
         self.given = {column_name(role) for role in (*table.meaning.roles, *table.meaning.leading)}
@@ -89,7 +58,8 @@ class Guesser:
         if self.has_score and len(free) == len(columns) and (published := self._submission() or self._claims()):
             return published
         if self.has_score and "score" not in columns:
-            roles["score"] = score = self._find_score(free, ids_needed=2 - len({"model", "test"} & set(columns)))
+            score = self._find_score(free, ids_needed=len({"model", "test"} - set(columns)))
+            roles["score"] = score
             free.remove(score)
         sides = [side for side in ("model", "test") if side not in columns]
         label = "label" if "label" in columns else self._find_label(self._places_of_a_label(free) if sides else free)
@@ -133,7 +103,7 @@ class Guesser:
             return "score"
         of_task = self._called(("cm_score",) if countermeasure else ("sasv_score", "asv_score"))
         filled = [name for name in of_task if self._share(name, "^-$") < 1]
-        if score := self._only(self._called(SCORE_NAMES) or filled[:1] or self._called(_RATIO_NAMES), "score"):
+        if score := self._only(self._called(SCORE_NAMES) or filled[:1] or self._called(RATIO_NAMES), "score"):
             return score
         return self.table.require("score")
 
@@ -153,11 +123,14 @@ class Guesser:
 
     def _claims(self) -> Roles:
         """bob's lines: claimed id, [model,] real id, probe, score."""
-        cells, width = self.table.cells, len(self.table.columns)
+        cells = self.table.cells
+        width = len(self.table.columns)
         score = str(width)
         if width not in (4, 5) or self._share(score, _NUMBER) < 0.5:
             return {}
-        claimed, real, probe = "1", str(width - 2), str(width - 1)
+        claimed = "1"
+        real = str(width - 2)
+        probe = str(width - 1)
         unlabelled = self._label_share(probe) < 0.5 and self._label_share(claimed) < 1
         if not (unlabelled and self._share(probe, _SIDE) < 1 and (cells[claimed] == cells[real]).any()):
             return {}

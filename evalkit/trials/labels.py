@@ -29,7 +29,8 @@ def class_words(meaning: Meaning) -> dict[str, int]:
 
 def read_classes(table: Table) -> NDArray[np.int8]:
     """From the column `label`."""
-    cells, meaning = table.cells["label"], table.meaning
+    cells = table.cells["label"]
+    meaning = table.meaning
     classes = spelled(cells, class_words(meaning))
     choice = meaning.option("labels", "{ target = VALUE, nontarget = VALUE, spoof = VALUE }")
     if classes.has_nulls():

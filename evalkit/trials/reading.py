@@ -1,26 +1,25 @@
-"""Keys, score files and arrays, as trials."""
+"""Keys and score files, as trials."""
 
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from evalkit.errors import InputError
-from evalkit.tables import Meaning, Table, spelled
-from evalkit.tables.meaning import UNSTATED
+from evalkit.tables import Meaning, Table
 from evalkit.tables.rows import filtered
 from evalkit.text import readable
 from evalkit.trials.checks import classes_by_targets
 from evalkit.trials.columns import read_columns
-from evalkit.trials.labels import BONAFIDE, class_words, read_classes
+from evalkit.trials.labels import BONAFIDE, read_classes
 from evalkit.trials.stored import with_run_columns
 from evalkit.trials.table import SPOOF, UNLABELLED, Side, Trials
 
-SCALES, UNKNOWN_SCALE = ("ln", "log10", "linear"), "unknown"
+SCALES = ("ln", "log10", "linear")
+UNKNOWN_SCALE = "unknown"
 _ROLES = ("model", "test", "label", "score", "model_speaker", "test_speaker")
 
 
@@ -84,49 +83,6 @@ def load_pair(targets: Path, nontargets: Path, meanings: Meanings) -> ScoreFile:
     return ScoreFile(Trials.anonymous(labels, source=readable(targets)), scores)
 
 
-def from_arrays(
-    labels: ArrayLike, model_speakers: ArrayLike | None, test_speakers: ArrayLike | None, columns: dict[str, ArrayLike]
-) -> Trials:
-    """Each array has a value per trial. Speakers serve as the ids."""
-    given = np.asarray(labels)
-    if given.ndim != 1 or not len(given):
-        raise InputError(f"labels must be a list with a value per trial, not an array of shape {given.shape}.")
-    if (model_speakers is None) != (test_speakers is None):
-        raise InputError("give both model_speakers and test_speakers, or neither.")
-
-    def side(values: Any, name: str) -> Side:
-        array = np.asarray(values)
-        if array.shape != given.shape:
-            raise InputError(f"{name} has the shape {array.shape}, but there are {len(given):,} labels.")
-        distinct, index = np.unique(array.astype(str) if array.dtype == object else array, return_inverse=True)
-        names = pl.Series(distinct.astype(str))
-        return Side(names, index.astype(np.int32), names.to_frame("speaker"))
-
-    texts = pl.DataFrame({name: side(values, name).trial_ids for name, values in columns.items()})
-    classes = _array_classes(given)
-    trials = Trials.anonymous(classes, columns=texts)
-    if BONAFIDE in classes:
-        trials = Trials.anonymous(classes == BONAFIDE, columns=texts, countermeasure=True)
-    if model_speakers is None:
-        return trials
-    return replace(trials, models=side(model_speakers, "model_speakers"), tests=side(test_speakers, "test_speakers"))
-
-
-def _array_classes(labels: NDArray[Any]) -> NDArray[Any]:
-    if labels.dtype == bool:
-        return labels
-    distinct, index = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
-    classes = spelled(pl.Series(distinct.astype(str)), class_words(UNSTATED)).gather(index)
-    bad = classes.is_null() | ((classes == BONAFIDE).any() & (classes < SPOOF))
-    if bad.any():
-        first = int(bad.arg_true()[0])
-        raise InputError(
-            f"labels[{first}] is {labels.tolist()[first]!r}. Use True or 1, and False, 0 or -1; or target, nontarget "
-            "and spoof; or bonafide and spoof."
-        )
-    return classes.to_numpy()
-
-
 def _column_taken(table: Table) -> tuple[str, ...]:
     """Says which score was chosen among those of several tasks."""
     taken = table.written_as.get("score", "")
@@ -159,7 +115,9 @@ def _natural_logs(table: Table, values: NDArray[np.float64], scale: str | None) 
         )
     if scale == "linear" and values.min() <= 0:
         raise InputError(f"{table.path}: plain likelihood ratios are above 0, and it has {values.min():g}.")
-    return np.log(values) if scale == "linear" else values * np.log(10) if scale == "log10" else values
+    if scale == "linear":
+        return np.log(values)
+    return values * np.log(10) if scale == "log10" else values
 
 
 def _one_class(path: Path, meaning: Meaning) -> Table:
@@ -186,7 +144,8 @@ def _with_classes(table: Table, classes: NDArray[np.int8]) -> Trials:
         others = table.cells.drop("label", "score", strict=False)
         return Trials.anonymous(classes, columns=others, source=readable(table.path))
     if "side" in table.columns and "test" in table.columns:  # a NIST test is one channel of a segment
-        test, side = pl.col("test"), pl.col("side").str.to_lowercase()
+        test = pl.col("test")
+        side = pl.col("side").str.to_lowercase()
         sided = side.is_in(["a", "b"]) & ~test.str.contains(":[abAB]$")
         table = table.with_columns(test=pl.when(sided).then(test + ":" + side).otherwise(test))
     others = table.cells.drop(_ROLES, strict=False)

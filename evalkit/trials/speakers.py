@@ -18,7 +18,8 @@ def with_details(trials: Trials, path: Path, meaning: Meaning) -> Trials:
     details = filtered(read_details(path, meaning), meaning)
     models, tests = trials.models, trials.tests
     ids, speakers = pl.concat([models.ids, tests.ids]), pl.concat([models.speakers, tests.speakers])
-    keys, has_speakers = keys_of(details), "speaker" in details.columns
+    keys = keys_of(details)
+    has_speakers = "speaker" in details.columns
     names = pl.concat([details.cells[key] for key in (["speaker"] if has_speakers else keys)]).implode()
     named = speakers
     for pattern in _SPEAKER_IN_ID[:1] if has_speakers and keys != ["speaker"] else _SPEAKER_IN_ID:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -70,9 +70,13 @@ class Side:
         used = np.bincount(index, minlength=len(self)) > 0
         renumbered = np.cumsum(used, dtype=np.int32) - 1
         kept = pl.Series(used)
-        return Side(
-            self.ids.filter(kept), renumbered[index], self.columns.filter(kept) if self.columns.width else self.columns
-        )
+        columns = self.columns.filter(kept) if self.columns.width else self.columns
+        return Side(self.ids.filter(kept), renumbered[index], columns)
+
+
+class _Sorted(NamedTuple):
+    digest: str
+    has_repeats: bool
 
 
 @dataclass(frozen=True)
@@ -130,7 +134,9 @@ class Trials:
     def take(self, chosen: NDArray[Any]) -> "Trials":
         """The trials that a mask or row numbers choose."""
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-        models, tests, columns = self.models.take(rows), self.tests.take(rows), _rows(self.columns, rows)
+        models = self.models.take(rows)
+        tests = self.tests.take(rows)
+        columns = self.columns[rows] if self.columns.width else self.columns
         return replace(self, models=models, tests=tests, classes=self.classes[rows], columns=columns, lines=None)
 
     @property
@@ -161,15 +167,15 @@ class Trials:
     @property
     def digest(self) -> str:
         """Equal for lists of the same targets and non-targets, in any order."""
-        return (self.judged or self)._in_order[0]
+        return (self.judged or self)._in_order.digest
 
     @property
     def has_repeats(self) -> bool:
         """Whether any model meets one test twice."""
-        return self._in_order[1]
+        return self._in_order.has_repeats
 
     @cached_property
-    def _in_order(self) -> tuple[str, bool]:
+    def _in_order(self) -> _Sorted:
         """Both come from one sorting, which is slow for a long list."""
         digest = xxhash.xxh3_64()
         for side in self.sides.values():
@@ -178,7 +184,7 @@ class Trials:
         codes.sort()
         digest.update(codes.data)
         codes >>= 1
-        return digest.hexdigest(), bool((codes[1:] == codes[:-1]).any())
+        return _Sorted(digest.hexdigest(), has_repeats=bool((codes[1:] == codes[:-1]).any()))
 
     def column(self, name: str) -> pl.Series | None:
         """A value per trial. A bare name is the list's column, else the test's, else the model's.
@@ -209,7 +215,3 @@ class Trials:
             if self.has_ids:
                 known[role] = side.ids, side.index
         return known | {name: (values, None) for name, values in self.columns.to_dict().items()}
-
-
-def _rows(columns: pl.DataFrame, rows: NDArray[Any]) -> pl.DataFrame:
-    return columns[rows] if columns.width else columns

@@ -30,14 +30,13 @@ class Units:
     numbers: NDArray[Any]
     """Of the models and then the tests, each in the order of their sorted ids, so that no list's order matters."""
     source: Literal["stated", "ids", "prefixes", "labels", "none", "files"]
-    _latest: dict[int, Any] = field(default_factory=dict, repr=False)
+    _latest: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def in_trials(self, trials: Trials) -> tuple[NDArray[Any], NDArray[Any]]:
         """(trials,) The model's unit and the test's. A spoof goes with its model's speaker, whom it imitates."""
-        if id(trials) not in self._latest:  # each group of a breakdown asks again
-            self._latest.clear()
-            self._latest[id(trials)] = trials, self._in_trials(trials)
-        return self._latest[id(trials)][1]
+        if self._latest.get("trials") is not trials:  # each group of a breakdown asks again
+            self._latest.update(trials=trials, units=self._in_trials(trials))
+        return self._latest["units"]
 
     def _in_trials(self, trials: Trials) -> tuple[NDArray[Any], NDArray[Any]]:
         judged = trials.judged

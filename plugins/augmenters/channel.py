@@ -76,7 +76,8 @@ def _microphone_design(sample_rate: int) -> tuple[Array, Array]:
     from scipy import signal
 
     hertz = np.linspace(0, sample_rate / 2, 257)
-    mels, taps = np.log1p(hertz / 700), round(MICROPHONE_SECONDS * sample_rate) | 1
+    mels = np.log1p(hertz / 700)
+    taps = round(MICROPHONE_SECONDS * sample_rate) | 1
     ripples = np.cos(np.pi * np.arange(1, RIPPLES + 1)[:, None] * mels / mels[-1])
     return ripples, np.array([signal.firwin2(taps, hertz, gains, fs=sample_rate) for gains in np.eye(len(hertz))])
 

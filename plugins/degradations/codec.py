@@ -92,7 +92,8 @@ class Codec(AudioStage):
 def _through_libsndfile(samples: Array, rate: int, coding: Coding) -> Array:
     import soundfile
 
-    soundfile.write(file := io.BytesIO(), _as_integers(samples), rate, coding.encoder, format="WAV")
+    file = io.BytesIO()
+    soundfile.write(file, _as_integers(samples), rate, coding.encoder, format="WAV")
     return soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0]
 
 
@@ -102,7 +103,9 @@ def _through_ffmpeg(samples: Array, rate: int, coding: Coding, kbps: float) -> t
 
     packets, header = encode(samples, rate, coding, kbps)
     decoder: Any = av.AudioCodecContext.create(av.Codec(coding.encoder, "w").canonical_name, "r")
-    decoder.sample_rate, decoder.layout, decoder.extradata = rate, "mono", header
+    decoder.sample_rate = rate
+    decoder.layout = "mono"
+    decoder.extradata = header
     decoder.pkt_timebase = Fraction(1, rate)
     if coding.encoder == "g726":
         decoder.options = {"bits_per_coded_sample": str(round(1000 * kbps / rate))}
@@ -120,17 +123,23 @@ def encode(samples: Array, rate: int, coding: Coding, kbps: float) -> tuple[list
     import av
 
     encoder: Any = av.AudioCodecContext.create(coding.encoder, "w")
-    encoder.sample_rate, encoder.layout, encoder.time_base = rate, "mono", Fraction(1, rate)
-    encoder.format, encoder.bit_rate = encoder.codec.audio_formats[0], round(1000 * kbps)
+    encoder.sample_rate = rate
+    encoder.layout = "mono"
+    encoder.time_base = Fraction(1, rate)
+    encoder.format = encoder.codec.audio_formats[0]
+    encoder.bit_rate = round(1000 * kbps)
     if coding.encoder == "libopus":
         encoder.options = {"application": "voip", "vbr": "off"}
     # Silence pushes the last packets out. Flushing would not do: at high bit rates, MP3's overflows a buffer.
     packets: list[Any] = []
-    start, step = 0, rate // 2
+    start = 0
+    step = rate // 2
     while not packets or packets[-1].pts < len(samples):
         piece = _as_integers(samples[start : start + step])
         frame = av.AudioFrame.from_ndarray(np.pad(piece, (0, step - len(piece)))[None], "s16", "mono")
-        frame.sample_rate, frame.pts, frame.time_base = rate, start, encoder.time_base
+        frame.sample_rate = rate
+        frame.pts = start
+        frame.time_base = encoder.time_base
         packets += encoder.encode(frame)
         start += step
     return [packet for packet in packets if packet.pts < len(samples)], encoder.extradata

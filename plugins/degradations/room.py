@@ -14,10 +14,12 @@ from evalkit.errors import InputError, import_extra
 from .levels import within_full_scale
 from .sounds import list_sounds, read_sound
 
-USUAL_RT60, USUAL_METRES = 0.4, np.array([5.0, 4.0, 3.0])
+USUAL_RT60 = 0.4
+USUAL_METRES = np.array([5.0, 4.0, 3.0])
 GROWTH = 0.6  # sides grow as rt60 to this power: live rooms are large, and that bounds the number of echoes
 WALL_METRES = 0.3
-TOLERANCE, ATTEMPTS = 0.03, 12
+TOLERANCE = 0.03
+ATTEMPTS = 12
 _SIMULATING = threading.Lock()  # so that threads wait for a room, and do not each simulate it
 
 

@@ -29,7 +29,8 @@ def read_sound(file: Path, sample_rate: int, start: float | None = None, end: fl
 
 def read_excerpt(file: Path, length: int, sample_rate: int, rng: np.random.Generator) -> Array:
     """(length,) From a random place. A shorter file is repeated."""
-    wanted, there = length / sample_rate, probe(Source(str(file), 0)).seconds
+    wanted = length / sample_rate
+    there = probe(Source(str(file), 0)).seconds
     if there > wanted:
         start = rng.uniform(0, there - wanted)
         return np.resize(read_sound(file, sample_rate, start, start + wanted), length)

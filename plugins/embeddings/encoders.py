@@ -59,7 +59,8 @@ class Encoder:
         """`given` has the sample rate, and the device and the checkpoint if the user chose them."""
         unused = given.keys() - parameters(item).keys()
         if is_loader(item):
-            function, arguments = item(**arguments, **_taken(item, given)), {}
+            function = item(**arguments, **_taken(item, given))
+            arguments = {}
             if not callable(function):
                 raise InputError(f"it gave {type(function).__name__}, where a function or a PyTorch module is needed.")
             unused -= parameters(function).keys()
@@ -85,7 +86,8 @@ class Encoder:
         weights = self.function.state_dict() if is_module(self.function) else {}  # type: ignore[attr-defined]
         if not weights:
             return ""
-        torch, state = sys.modules["torch"], xxhash.xxh3_128()
+        torch = sys.modules["torch"]
+        state = xxhash.xxh3_128()
         for name, tensor in weights.items():
             if isinstance(tensor, torch.Tensor):
                 plain = tensor.dequantize() if tensor.is_quantized else tensor
@@ -124,8 +126,9 @@ class Encoder:
             with torch.no_grad() if torch else nullcontext():
                 yield
         finally:
-            for module in training if restore else ():
-                module.training = True
+            if restore:
+                for module in training:
+                    module.training = True
 
 
 def _taken(item: Any, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -43,7 +43,8 @@ def _is_mean_over_time(node: Node) -> bool:
 
 class _Rewriter:
     def __init__(self, model: Any) -> None:
-        self.graph, self.nodes = model.graph, list(model.graph.node)
+        self.graph = model.graph
+        self.nodes = list(model.graph.node)
         self.weights = {tensor.name: tensor for tensor in self.graph.initializer}
         self.makers = {name: node for node in self.nodes for name in node.output}
         self.lifted: dict[str, str] = {}  # a value of three axes, and its twin of four
@@ -57,7 +58,8 @@ class _Rewriter:
         for node in self.nodes:
             for name in node.input:
                 users[name].append(node)
-        results, inserted = {output.name for output in self.graph.output}, {}
+        results = {output.name for output in self.graph.output}
+        inserted = {}
         for cut in self.nodes:
             if (pool := self._repeated_pool(cut)) is None:
                 continue
@@ -65,7 +67,8 @@ class _Rewriter:
             while len(users[frames]) == 1 and frames not in results and self._maps_each_frame(users[frames][0], frames):
                 (user,) = users[frames]
                 user.input[list(user.input).index(frames)] = segments
-                frames, segments = user.output[0], self._name()
+                frames = user.output[0]
+                segments = self._name()
                 user.output[0] = segments
             if frames != cut.output[0]:
                 inserted[segments] = self._repetition(segments, _attributes(pool)["strides"], cut, frames)
@@ -74,20 +77,23 @@ class _Rewriter:
 
     def lift(self) -> None:
         """Each lifted node is followed by a Squeeze to its old result, which `finish` drops if nothing reads it."""
-        original, self.nodes = self.nodes, []
+        original = self.nodes
+        self.nodes = []
         for node in original:
             if (twin := self._twin(node)) is None:
                 self.nodes.append(node)
                 continue
             kind, inputs, attributes = twin
-            result = self.lifted[node.output[0]] = self._name()
+            result = self._name()
             self.nodes.append(helper.make_node(kind, inputs, [result], **attributes))
             if kind == "Mul" and self.repeated.intersection(node.input):
-                result = self.lifted[node.output[0]] = self._in_blocks(result, self._channels(node.input[0]))
+                result = self._in_blocks(result, self._channels(node.input[0]))
+            self.lifted[node.output[0]] = result
             self.nodes.append(helper.make_node("Squeeze", [result, self._height], node.output))
 
     def finish(self) -> None:
-        needed, kept = {output.name for output in self.graph.output}, []
+        needed = {output.name for output in self.graph.output}
+        kept = []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
                 kept.append(node)
@@ -129,7 +135,8 @@ class _Rewriter:
 
     def _twin(self, node: Node) -> tuple[str, list[str], dict[str, Any]] | None:
         """The kind, inputs and attributes of the node that does the same on four axes."""
-        kind, inputs = node.op_type, list(node.input)
+        kind = node.op_type
+        inputs = list(node.input)
         follows = bool(inputs) and inputs[0] in self.lifted
         if kind == "Conv" and (kernel := self._floats(inputs[1])) is not None and kernel.ndim == 3:
             weights = self._constant(kernel[:, :, None], np.float32)
@@ -163,7 +170,8 @@ class _Rewriter:
         """The same numbers, through a convolution. Otherwise all that they are joined to would leave its blocks."""
         if channels < 2:
             return value
-        ones, result = self._constant(np.ones((channels, 1, 1, 1)), np.float32), self._name()
+        ones = self._constant(np.ones((channels, 1, 1, 1)), np.float32)
+        result = self._name()
         self.nodes.append(helper.make_node("Conv", [value, ones], [result], group=channels, kernel_shape=[1, 1]))
         return result
 

@@ -42,7 +42,8 @@ def read_object(path: Path, suffix: str) -> Array:
     """The vector or matrix at a suffix such as ':15[0:50]'. A text vector comes as a matrix of one row."""
     library = import_extra("kaldi_native_io", "kaldi", "Reading Kaldi archives")
     suffix = suffix or ":0"
-    where, offset = f"{path}{suffix}", int(suffix[1:].partition("[")[0])
+    where = f"{path}{suffix}"
+    offset = int(suffix[1:].partition("[")[0])
     head = opening(path, _HEAD_BYTES, offset)
     if head.startswith(BINARY):
         _binary_size(head, path.stat().st_size - offset, where)
@@ -68,7 +69,8 @@ class Objects:
 
     def read_vectors(self, rows: Array) -> Array | None:
         """Binary vectors of one size and type are copied straight from their archives. None for anything else."""
-        first, (archives, numbers, offsets) = self.read(rows[0]), self._places
+        first = self.read(rows[0])
+        (archives, numbers, offsets) = self._places
         heads = {b"\0B%sV \4" % letter + struct.pack("<i", first.size): dtype for letter, dtype in _FLOATS.items()}
         vectors = np.empty((len(rows), first.size))
         for number in np.unique(numbers[rows]).tolist():
@@ -113,7 +115,8 @@ def _scan(path: Path) -> Iterator[tuple[str, int]]:
                 offset = start + size
             elif head.startswith(BINARY):
                 size = _binary_size(data[start : start + _HEAD_BYTES], len(data) - start, f"{path}:{start}")
-                offset, vector_head = start + size, head if head[3:4] == b"V" else None
+                offset = start + size
+                vector_head = head if head[3:4] == b"V" else None
             elif text := _TEXT_OBJECT.match(data, start):
                 offset = text.end()
             else:

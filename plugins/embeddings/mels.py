@@ -6,7 +6,9 @@ from evalkit.components import Array
 
 KALDI_LOW_HZ = 20
 # Slaney's scale is linear below 1 kHz, which is mel 15, and rises by a factor of 6.4 in each 27 mels above it.
-KNEE_HZ, KNEE_MEL, LOG_STEP = 1000, 15, np.log(6.4) / 27
+KNEE_HZ = 1000
+KNEE_MEL = 15
+LOG_STEP = np.log(6.4) / 27
 
 
 def kaldi_filters(count: int, rate: int, fft_size: int) -> Array:

@@ -86,7 +86,8 @@ class Python(VectorBackend):
             raise InputError(f"an encoder takes the features '{Waveform.name}'. Remove `features`.")
         if self.checkpoint is not None and not self.checkpoint.exists():
             raise InputError(f"{self.checkpoint}: there is no such checkpoint.")
-        item, stated = self._find(), self._stated_rate()
+        item = self._find()
+        stated = self._stated_rate()
         if stated not in (None, features.rate):
             raise InputError(f"{self.encoder} states the sample rate {stated}, but features.rate is {features.rate}.")
         if "rate" not in features.model_fields_set and "sample_rate" not in encoders.parameters(item):
@@ -95,7 +96,8 @@ class Python(VectorBackend):
                 "file a SAMPLE_RATE; or set features.rate, as in --set features.rate=16000."
             )
         own = encoders.own_parameters(item)
-        for name in sorted(self.arguments.keys() - own.keys()):
+        if unknown := self.arguments.keys() - own.keys():
+            name = min(unknown)
             raise InputError(f"{self.encoder} has no parameter '{name}'. {suggest(name, own)}")
         for name, parameter in own.items():
             if parameter.default is parameter.empty and name not in self.arguments:
@@ -154,8 +156,9 @@ class Python(VectorBackend):
 
     def _stated_rate(self) -> int | None:
         item = self._find()
-        places = [(item, "sample_rate"), *([(load_script(self.path), "SAMPLE_RATE")] if self.path else [])]
-        rates = [getattr(owner, name, None) for owner, name in places]
+        rates = [getattr(item, "sample_rate", None)]
+        if self.path:
+            rates.append(getattr(load_script(self.path), "SAMPLE_RATE", None))
         if parameter := encoders.parameters(item).get("sample_rate"):
             rates.append(parameter.default)
         return next((int(rate) for rate in rates if isinstance(rate, int | float)), None)

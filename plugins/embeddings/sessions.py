@@ -53,7 +53,8 @@ def _versions(*paths: Path) -> object:
 
 @lru_cache(maxsize=16)
 def _declared(path: Path, version: object) -> Declared:
-    onnx, content = import_extra("onnx", "onnx", "An ONNX model"), path.read_bytes()
+    onnx = import_extra("onnx", "onnx", "An ONNX model")
+    content = path.read_bytes()
     try:
         model = onnx.load_from_string(content)
     except Exception as error:  # protobuf's, which is not ours to import
@@ -128,7 +129,8 @@ def inputs_for(model: Any, frames: Frames) -> Arrays:
             f"the model must take one float input, and at most one integer length. It takes "
             f"{first_few(f'{entry.name}: {entry.type}' for entry in taken)}."
         )
-    (signal,), width = signals, frames.shape[1]
+    (signal,) = signals
+    width = frames.shape[1]
     if width == 1 and len(signal.shape) < 3:
         values = frames.ravel() if len(signal.shape) == 1 else frames.T
     elif len(signal.shape) == 2:

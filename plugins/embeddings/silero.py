@@ -59,7 +59,8 @@ class Silero(Vad):
         size, context = rate * CHUNK_MS // 1000, rate * CONTEXT_MS // 1000
         samples = resample(samples, sample_rate, rate)
         padded = np.pad(samples, (context, -len(samples) % size))[None]
-        model, found = self._model(), []
+        model = self._model()
+        found = []
         inputs = {"state": np.zeros(STATE_SHAPE, np.float32), "sr": np.array(rate, np.int64)}
         for start in range(0, len(samples), size):
             inputs["input"] = padded[:, start : start + context + size]
@@ -72,7 +73,7 @@ class Silero(Vad):
         spans: list[list[float]] = []
         speaking = False
         for chunk, probability in enumerate(probabilities.tolist()):
-            speaking = probability >= self.threshold - HYSTERESIS * speaking
+            speaking = probability >= self.threshold - (HYSTERESIS if speaking else 0)
             start = chunk * CHUNK_MS
             if speaking and spans and start - spans[-1][1] <= self.min_silence_ms:
                 spans[-1][1] = start + CHUNK_MS

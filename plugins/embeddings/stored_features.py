@@ -51,7 +51,7 @@ class StoredFeatures(FeatureExtractor):
         count, period, frame_bytes, kind = _HTK_HEADER.unpack(head.ljust(_HTK_HEADER.size, b"\0"))
         compressed = bool(kind & _HTK_COMPRESSED)
         size = path.stat().st_size - _HTK_HEADER.size - (2 if kind & _HTK_CHECKSUM else 0)
-        sound = frame_bytes and not frame_bytes % (2 if compressed else 4) and count >= 4 * compressed
+        sound = frame_bytes and not frame_bytes % (2 if compressed else 4) and count >= (4 if compressed else 0)
         if not sound or count * frame_bytes != size or kind & 63 in _HTK_INTEGER_KINDS:
             raise InputError(
                 f"{path}: not .npy or big-endian HTK features, or cut short. For a Kaldi archive, write "

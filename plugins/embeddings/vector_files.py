@@ -32,7 +32,9 @@ ReadBlock = Callable[[Array], Array | None]
 
 class VectorFile:
     def __init__(self, path: Path, ids: pl.Series, read_one: ReadOne, read_block: ReadBlock | None = None) -> None:
-        self.path, self._read_one, self._read_block = path, read_one, read_block
+        self.path = path
+        self._read_one = read_one
+        self._read_block = read_block
         self._ids = in_one_form(ids.cast(pl.String))  # as in the protocol's lists
         self._rows = dict(zip(self._ids.to_list(), range(len(ids)), strict=True))
         if not len(ids):
@@ -70,7 +72,8 @@ class VectorFile:
         return np.stack([self._checked(row) for row in rows.tolist()])
 
     def _checked(self, row: int) -> Array:
-        vector, where = self._vector(row), f"{self.path}: the vector of {self._ids[row]}"
+        vector = self._vector(row)
+        where = f"{self.path}: the vector of {self._ids[row]}"
         if len(vector) != self._size:
             raise InputError(f"{where} has {len(vector)} values, and that of {self._ids[0]} {self._size}.")
         if not vector.any():
@@ -78,7 +81,8 @@ class VectorFile:
         return vector
 
     def _vector(self, row: int) -> Array:
-        array, where = self._read_one(row), f"{self.path}: {self._ids[row]}"
+        array = self._read_one(row)
+        where = f"{self.path}: {self._ids[row]}"
         if array.size == 0 or array.size != max(array.shape, default=0):
             raise InputError(f"{where} has the shape {array.shape}, where one vector is needed.")
         return finite_floats(array.ravel(), where)

@@ -118,7 +118,8 @@ def _analysis(options: Mfcc, sample_rate: int) -> kernels.CepstralAnalysis:
 
 def _filterbank(options: Mfcc, sample_rate: int, fft_size: int) -> Array:
     """(filters, bins) Triangles of height 1 whose corners are evenly spaced on the chosen scale."""
-    low, high = options.low_hz, options.high_hz or sample_rate / 2
+    low = options.low_hz
+    high = options.high_hz or sample_rate / 2
     if not low < high <= sample_rate / 2:
         raise InputError(
             f"the filters span {low:g} to {high:g} Hz, but audio at {sample_rate} Hz ends at {sample_rate / 2:g} Hz. "

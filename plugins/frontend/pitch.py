@@ -25,13 +25,8 @@ def pitch_and_voicing(samples: Array, sample_rate: int, length: int, hop: int) -
     """(frames, 2) ln pitch in Hz and the comb's score, at the centre of each whole frame of `length` samples."""
     if len(samples) > REMEMBERED_SECONDS * sample_rate:
         return _track(samples, sample_rate, length, hop)
-    remembered = _slot(
-        xxhash.xxh3_128_digest(np.ascontiguousarray(samples, np.float32).data),
-        sample_rate,
-        length,
-        hop,
-        kernels.instruction_set(),
-    )
+    content = xxhash.xxh3_128_digest(np.ascontiguousarray(samples, np.float32).data)
+    remembered = _slot(content, sample_rate, length, hop, kernels.instruction_set())
     if not remembered:
         remembered.append(_track(samples, sample_rate, length, hop))
     return remembered[0].copy()

@@ -75,7 +75,8 @@ class Logistic(Fuser):
                 "non-target trials. Fit it on other trials."
             )
         prior = self.prior or cost.effective_prior
-        inputs, shares = self._inputs(evidence), np.ones(len(labels))
+        inputs = self._inputs(evidence)
+        shares = np.ones(len(labels))
         slopes, offset = self._regress(inputs, labels, shares, prior)
         speakers = speakers_of(evidence.trials) if self.outlying and evidence.scores.shape[1] > 1 else None
         if speakers is not None:
@@ -101,7 +102,8 @@ class Logistic(Fuser):
         variance = np.mean([((each.inputs - centre[:, None]) ** 2).mean(axis=1) for each in classes], axis=0)
         spread = np.where(varies, np.sqrt(variance), 1)
 
-        blocks, pull = [], np.zeros(len(centre) + 1)
+        blocks = []
+        pull = np.zeros(len(centre) + 1)
         for each, sign, share in zip(classes, (1, -1), (1 - prior, prior), strict=True):
             other = (1 - share) * self.misleading / math.prod(len(own.shares) for own in classes)
             per_share = share / each.shares.sum()
@@ -148,7 +150,8 @@ def _minimise(blocks: list[tuple[Array, Array]], pull: Array, penalty: Array, st
 
     def at(vector: Array) -> _Point:
         loss = penalty @ vector**2 / 2 - pull @ vector
-        gradient, hessian = penalty * vector - pull, np.diag(penalty)
+        gradient = penalty * vector - pull
+        hessian = np.diag(penalty)
         for design, weights in blocks:
             margins = vector @ design
             softplus = np.maximum(margins, 0) + np.log1p(np.exp(-np.abs(margins)))

@@ -51,5 +51,6 @@ class ADcf(Metric):
         return 0, 1
 
     def measure(self, roc: Roc, cost: Cost) -> Array:
-        miss, false_alarm = self.c_miss * self.p_target, sum(self.opponents().values())
+        miss = self.c_miss * self.p_target
+        false_alarm = sum(self.opponents().values())
         return (miss * roc.p_miss + false_alarm * roc.p_fa).min(-1) / min(miss, false_alarm)

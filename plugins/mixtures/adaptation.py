@@ -35,7 +35,8 @@ class Map(Backend):
     def _adapt(self, frames: Frames) -> Arrays:
         """With a = n / (n + r), and moments about the UBM's mean: each moment = a E[moment] + (1 - a) UBM's."""
         found = self.ubm.kernel.statistics(frames, squares=self.adapt_variances)
-        ubm, total = self.ubm.state, found.counts + np.float32(self.relevance)
+        ubm = self.ubm.state
+        total = found.counts + np.float32(self.relevance)
         model = {"offsets": found.sums / total[:, None]}
         if self.adapt_weights:
             weights = (found.counts**2 / len(frames) + self.relevance * ubm["weights"]) / total

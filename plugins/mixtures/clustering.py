@@ -83,9 +83,8 @@ class Clustering(Ubm):
         """The maximum-likelihood update. The state's "fit" is per frame, under the model before the update."""
         counts = np.maximum(totals["counts"], 1e-10)
         shifts = totals["sums"] / counts[:, None]
-        variances = np.maximum(
-            totals["squares"] / counts[:, None] - shifts**2, variance_floor * self.state["global_variance"]
-        )
+        floor = variance_floor * self.state["global_variance"]
+        variances = np.maximum(totals["squares"] / counts[:, None] - shifts**2, floor)
         means = self.state["means"] + shifts
         _split_largest(np.flatnonzero(counts < self.min_count), counts, means, variances, step.iteration)
         fit = np.asarray(totals["fit"] / counts.sum())
@@ -107,7 +106,8 @@ def _swept_frames(batch: Batch, stride: int, recordings: int, phase: int) -> Ite
         held += len(pending[-1])
         if held >= SWEEP_FRAMES:
             yield _joined(pending)
-            pending, held = [], 0
+            pending = []
+            held = 0
     if pending:
         yield _joined(pending)
 

@@ -29,8 +29,8 @@ class Gmm(Clustering):
         return kernels.Gaussians(self.state["weights"], self.state["means"], self.state["variances"])
 
     def passes(self) -> Sequence[Pass]:
-        names = ["k-means"] * self.kmeans_iterations + ["EM"] * self.iterations
-        return [Pass(name, iteration) for iteration, name in enumerate(names)]
+        iterations = range(self.kmeans_iterations + self.iterations)
+        return [Pass("k-means" if number < self.kmeans_iterations else "EM", number) for number in iterations]
 
     def update(self, totals: Arrays, step: Pass) -> Arrays:
         return self.reestimate(totals, step, self.variance_floor)

@@ -16,7 +16,9 @@ class _FrameScorer(Scorer):
         """Short tests go to the kernel together."""
         order = np.argsort(test_rows, kind="stable")
         used, counts = np.unique(test_rows, return_counts=True)
-        scores, tests_done, trials_done = np.empty(len(order)), 0, 0
+        scores = np.empty(len(order))
+        tests_done = 0
+        trials_done = 0
         for frames in tests.take(used.tolist()).frame_groups():
             own_counts = counts[tests_done : tests_done + len(frames)]
             trials = order[trials_done : trials_done + own_counts.sum()]

@@ -46,9 +46,8 @@ class Kaldi(Reader):
                 genders = _entries(path / "spk2gender", "gender")
                 table = _looked_up(table, "speaker", genders.with_columns(gender=genders.genders("gender")))
             speaker = pl.col("speaker")  # Kaldi makes an utterance of an unknown speaker a speaker of its own
-            table = table.with_columns(
-                speaker=pl.when((speaker != pl.col("id")) | speaker.is_duplicated()).then(speaker)
-            )
+            is_known = (speaker != pl.col("id")) | speaker.is_duplicated()
+            table = table.with_columns(speaker=pl.when(is_known).then(speaker))
         return table
 
 
@@ -71,9 +70,8 @@ def _without_decoders(table: Table) -> Table:
         found = table.cells["path"].str.extract_groups(rf"^(?:[\w./+-]*/)?{decoder}\s*\|$").struct.unnest()
         table = table.with_columns(path=found["file"].str.strip_chars("'\"").fill_null(table.cells["path"]))
         if "channel" in found:
-            table = table.with_columns(
-                channel=_letters(found["channel"].cast(int) - 1).fill_null(table.cells["channel"])
-            )
+            letters = _letters(found["channel"].cast(int) - 1)
+            table = table.with_columns(channel=letters.fill_null(table.cells["channel"]))
         if "mix" in found:
             table = table.with_columns(channel=found["mix"].replace("1", "mix").fill_null(table.cells["channel"]))
     return table
@@ -87,7 +85,8 @@ def _segments(path: Path, files: Table) -> Table:
     table = table.with_columns(end=pl.when(pl.Series(table.numbers("end")) != -1).then("end"))  # -1: to the end
     table = _looked_up(table, "session", files)
     if "side" in table.columns:  # it counts from 0, in what the command gives
-        sides, chosen = pl.Series(table.numbers("side")).cast(pl.Int64), table.cells["channel"]
+        sides = pl.Series(table.numbers("side")).cast(pl.Int64)
+        chosen = table.cells["channel"]
         table.refuse("side", chosen.is_not_null() & (sides != 0), "is not 0, but its command gives only one channel.")
         table = table.with_columns(channel=chosen.fill_null(_letters(sides)))
     return table

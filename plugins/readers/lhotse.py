@@ -11,7 +11,7 @@ from evalkit.errors import InputError
 from evalkit.tables import Table, read_table
 
 _COLUMNS = ("id", "path", "channel", "start", "duration", "speaker", "gender", "session", "language")
-Record = dict[str, Any]
+Fields = dict[str, Any]
 
 
 def is_manifest(table: Table) -> bool:
@@ -21,7 +21,7 @@ def is_manifest(table: Table) -> bool:
 
 def flattened(table: Table) -> Table:
     """Supervisions find their audio in the manifest of recordings beside them."""
-    recordings: dict[str, Record] = {}
+    recordings: dict[str, Fields] = {}
     if "recording_id" in table.columns:
         beside = table.path.with_name(table.path.name.replace("supervisions", "recordings"))
         if beside == table.path or not beside.is_file():
@@ -38,11 +38,12 @@ def flattened(table: Table) -> Table:
     return replace(table, cells=cells.select(column for column in cells if not column.is_null().all()))
 
 
-def _row(item: Record, recordings: dict[str, Record]) -> Record:
+def _row(item: Fields, recordings: dict[str, Fields]) -> Fields:
     if "sources" in item:
         return {"id": item["id"], **_audio(item, None)}
     if "recording_id" in item:
-        recording, told = recordings[item["recording_id"]], [item]
+        recording = recordings[item["recording_id"]]
+        told = [item]
     elif item["type"] in ("MonoCut", "MultiCut", "Cut"):
         recording, told = _parsed(item["recording"]), _parsed(item["supervisions"])
     else:
@@ -54,7 +55,7 @@ def _row(item: Record, recordings: dict[str, Record]) -> Record:
     return row | _audio(recording, _parsed(item.get("channel")))
 
 
-def _audio(recording: Record, chosen: Any) -> Record:
+def _audio(recording: Fields, chosen: Any) -> Fields:
     """The file that has the chosen channel, and the channel's letter in that file."""
     if changes := {each["name"] for each in _parsed(recording.get("transforms")) or []} - {"Resample"}:
         raise ValueError(f"its audio is changed by {', '.join(sorted(changes))}. Save that audio first")

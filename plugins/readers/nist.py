@@ -41,7 +41,9 @@ class Nist(Reader):
         rows = table.cells.select(model="1", recording=pl.col("2").str.split(","), line=table.lines, gender=gender)
         rows = rows.with_columns(pl.col("gender").max().over("line")).filter(gender.is_null())
         rows = rows.explode("recording").filter(pl.col("recording") != "")
-        return Table(path, rows.drop("line", *["gender"] * gender.is_null().all()), rows["line"], has_header=True)
+        if gender.is_null().all():
+            rows = rows.drop("gender")
+        return Table(path, rows.drop("line"), rows["line"], has_header=True)
 
     def recording_ids(self, table: Table, column: str) -> pl.Series:
         sides = table.cells.get_column("side", default=None)

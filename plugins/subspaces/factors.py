@@ -21,24 +21,24 @@ DAMPING = 1e-5
 
 
 @dataclass(frozen=True)
-class Statistics:
+class ScaledStatistics:
     counts: Array  # (examples, components)
     sums: Array  # (examples, components, dimensions)
 
     @classmethod
-    def of(cls, batch: Batch, ubm_state: Arrays) -> "Statistics":
+    def of(cls, batch: Batch, ubm_state: Arrays) -> "ScaledStatistics":
         sums = batch.statistics["sums"] / np.sqrt(ubm_state["variances"], dtype=np.float32)
         return cls(np.asarray(batch.statistics["counts"], np.float32), np.asarray(sums, np.float32))
 
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, rows: slice | Array) -> "Statistics":
-        return Statistics(self.counts[rows], self.sums[rows])
+    def __getitem__(self, rows: slice | Array) -> "ScaledStatistics":
+        return ScaledStatistics(self.counts[rows], self.sums[rows])
 
-    def without(self, offsets: Array) -> "Statistics":
+    def without(self, offsets: Array) -> "ScaledStatistics":
         """Centred on means that are moved by each example's offsets."""
-        return Statistics(self.counts, self.sums - self.counts[:, :, None] * offsets)
+        return ScaledStatistics(self.counts, self.sums - self.counts[:, :, None] * offsets)
 
 
 class Subspace:
@@ -55,11 +55,11 @@ class Subspace:
         """(examples, components, dimensions) T w."""
         return (factors @ self._matrix.T).reshape(len(factors), *self.loadings.shape[:2])
 
-    def factors(self, statistics: Statistics) -> Array:
+    def factors(self, statistics: ScaledStatistics) -> Array:
         """(examples, rank) Posterior means."""
         return np.concatenate([self._posterior(block)[0] for block in _blocks(statistics)])
 
-    def accumulate(self, statistics: Statistics) -> Arrays:
+    def accumulate(self, statistics: ScaledStatistics) -> Arrays:
         """The E step."""
         totals: Arrays = {}
         for block in _blocks(statistics):
@@ -69,7 +69,8 @@ class Subspace:
 
     def updated(self, totals: Arrays) -> Array:
         """The loadings after the M step, T_c = (sum f_c E[w]') (sum n_c E[w w'])^-1, and minimum divergence."""
-        diagonal, products = packed.diagonal(self.rank), totals["products"].reshape(self.loadings.shape)
+        diagonal = packed.diagonal(self.rank)
+        products = totals["products"].reshape(self.loadings.shape)
         # Minimum divergence: fit the factors' prior covariance too, then fold it into the loadings.
         root = np.linalg.cholesky(packed.unpack(totals["moments"], self.rank) / totals["examples"]).astype(np.float32)
 
@@ -85,7 +86,7 @@ class Subspace:
 
         return np.concatenate(in_parallel(solve, range(0, len(products), COMPONENTS_AT_ONCE)))
 
-    def _posterior(self, block: Statistics) -> tuple[Array, Array, Array]:
+    def _posterior(self, block: ScaledStatistics) -> tuple[Array, Array, Array]:
         """Means, T' f, and the precisions' packed Cholesky factors."""
         precisions = block.counts @ self._grams
         precisions[:, packed.diagonal(self.rank)] += 1
@@ -94,7 +95,7 @@ class Subspace:
         packed.solve(precisions, means[:, None])
         return means, projections, precisions
 
-    def _expectations(self, block: Statistics) -> Arrays:
+    def _expectations(self, block: ScaledStatistics) -> Arrays:
         means, projections, moments = self._posterior(block)
         half_log_determinant = np.log(moments[:, packed.diagonal(self.rank)]).sum(dtype=np.float64)
         packed.second_moments(moments, means)
@@ -112,5 +113,5 @@ def random_loadings(rng: np.random.Generator, shape: tuple[int, ...], rank: int)
     return rng.standard_normal((*shape, rank), np.float32) * np.float32(0.1 / np.sqrt(rank))
 
 
-def _blocks(statistics: Statistics) -> list[Statistics]:
+def _blocks(statistics: ScaledStatistics) -> list[ScaledStatistics]:
     return [statistics[start : start + BLOCK] for start in range(0, len(statistics), BLOCK)]

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from evalkit.components import Array, Arrays, Batch, Dataset, Pass, VectorBackend
 from evalkit.components.background import Rank, choose_rank
 
-from .factors import Statistics, Subspace, random_loadings
+from .factors import ScaledStatistics, Subspace, random_loadings
 
 
 class Ivector(VectorBackend):
@@ -37,13 +37,13 @@ class Ivector(VectorBackend):
         return [Pass("total variability", iteration) for iteration in range(self.iterations)]
 
     def accumulate(self, batch: Batch, step: Pass) -> Arrays:
-        return self._subspace.accumulate(Statistics.of(batch, self.ubm.state))
+        return self._subspace.accumulate(ScaledStatistics.of(batch, self.ubm.state))
 
     def update(self, totals: Arrays, step: Pass) -> Arrays:
         return {"loadings": self._subspace.updated(totals)}
 
     def embed_batch(self, batch: Batch) -> Array:
-        return self._subspace.factors(Statistics.of(batch, self.ubm.state))
+        return self._subspace.factors(ScaledStatistics.of(batch, self.ubm.state))
 
     @cached_property
     def _subspace(self) -> Subspace:

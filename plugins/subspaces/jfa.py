@@ -12,7 +12,7 @@ from pydantic import PositiveFloat, PositiveInt
 from evalkit.components import Array, Arrays, Backend, Batch, Dataset, Need, Pass
 from evalkit.components.background import Rank, Speakers, choose_rank, require_repeats, require_speakers
 
-from .factors import Statistics, Subspace, random_loadings
+from .factors import ScaledStatistics, Subspace, random_loadings
 
 SPEAKER, SESSION, RESIDUAL = "speaker-subspace", "session-subspace", "residual"
 FRESH_SPEAKERS = 8
@@ -63,7 +63,8 @@ class Jfa(Backend):
         )
 
     def start(self, data: Dataset) -> Arrays:
-        rng, shape = data.rng(), self.ubm.state["means"].shape
+        rng = data.rng()
+        shape = self.ubm.state["means"].shape
         return {
             SPEAKER: random_loadings(rng, shape, int(self.speaker_rank)),
             SESSION: random_loadings(rng, shape, int(self.session_rank)),
@@ -75,7 +76,8 @@ class Jfa(Backend):
         return [Pass(role, iteration, role) for role in roles for iteration in range(self.iterations)]
 
     def accumulate(self, batch: Batch, step: Pass) -> Arrays:
-        statistics, speakers = Statistics.of(batch, self.ubm.state), Speakers(batch.speakers)
+        statistics = ScaledStatistics.of(batch, self.ubm.state)
+        speakers = Speakers(batch.speakers)
         pooled = _pool(statistics, speakers)
         if step.name == SPEAKER:
             return self._voices.accumulate(pooled)
@@ -101,24 +103,24 @@ class Jfa(Backend):
 
     def enroll(self, batch: Batch) -> Arrays:
         """The speaker's offsets V y + D z from the UBM's means, from the joint posterior of y, x and z."""
-        statistics = Statistics.of(batch, self.ubm.state)
+        statistics = ScaledStatistics.of(batch, self.ubm.state)
         variances = self.state[RESIDUAL] ** 2
         # Integrating z out scales a component's statistics by 1 / (1 + n d^2).
         kept = 1 / (1 + statistics.counts * variances.mean(axis=1))
-        factors = self._joint.factors(Statistics(statistics.counts * kept, statistics.sums * kept[:, :, None]))
+        factors = self._joint.factors(ScaledStatistics(statistics.counts * kept, statistics.sums * kept[:, :, None]))
         voices = self._voices.offsets(factors[:, : self._voices.rank])
         rest = statistics.without(voices + self._sessions.offsets(factors[:, self._voices.rank :]))
         residuals = variances * rest.sums / (1 + rest.counts[:, :, None] * variances)
         return {"offsets": (voices + residuals) * self._deviations}
 
     def summarise(self, batch: Batch) -> Arrays:
-        return {"session_factors": self._sessions.factors(Statistics.of(batch, self.ubm.state))}
+        return {"session_factors": self._sessions.factors(ScaledStatistics.of(batch, self.ubm.state))}
 
     def session_offsets(self, summaries: Arrays) -> Array:
         """(tests, components, dimensions) U x, in the features' units."""
         return self._sessions.offsets(summaries["session_factors"]) * self._deviations
 
-    def _accumulate_residual(self, rest: Statistics) -> Arrays:
+    def _accumulate_residual(self, rest: ScaledStatistics) -> Arrays:
         """The E step for D: a factor analysis of rank 1 for each value of the supervector."""
         counts, scales = rest.counts[:, :, None], self.state[RESIDUAL]
         precisions = 1 + counts * scales**2
@@ -149,5 +151,5 @@ class Jfa(Backend):
         return np.sqrt(self.ubm.state["variances"], dtype=np.float32)
 
 
-def _pool(statistics: Statistics, speakers: Speakers) -> Statistics:
-    return Statistics(speakers.sums(statistics.counts), speakers.sums(statistics.sums))
+def _pool(statistics: ScaledStatistics, speakers: Speakers) -> ScaledStatistics:
+    return ScaledStatistics(speakers.sums(statistics.counts), speakers.sums(statistics.sums))

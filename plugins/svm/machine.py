@@ -41,7 +41,8 @@ class Svm(OnImpostors, Scorer):
         impostors = data.vectors()
 
         def centred_kernel(columns: Array) -> tuple[Array, Array]:
-            columns -= (centre := columns.mean(axis=0, dtype=np.float64).astype(np.float32))
+            centre = columns.mean(axis=0, dtype=np.float64).astype(np.float32)
+            columns -= centre
             return centre, columns @ columns.T
 
         centres, kernels = zip(*in_parallel(centred_kernel, np.array_split(impostors, 4, axis=1)), strict=True)
@@ -89,7 +90,8 @@ class Svm(OnImpostors, Scorer):
             return
         test_products = vectors @ self.state["impostors"].T
         for speaker in shared:
-            own, columns = self.state["speakers"] == speaker, np.flatnonzero(speakers == speaker)
+            own = self.state["speakers"] == speaker
+            columns = np.flatnonzero(speakers == speaker)
             rows = np.flatnonzero(models["mixtures"][:, own].any(axis=1) & models["allowed"][:, ~own].any(axis=1))
             products, before = models["products"][rows], models["mixtures"][rows]
             after = self._nearest(products, models["allowed"][rows] & ~own)

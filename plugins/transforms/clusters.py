@@ -35,7 +35,8 @@ def silhouette(distances: Array, labels: Array) -> float:
     if len(clusters.sizes) < 2:
         return 0
     own = clusters.of_example, np.arange(len(labels))
-    sums, companions = clusters.sums(distances), clusters.sizes[clusters.of_example] - 1
+    sums = clusters.sums(distances)
+    companions = clusters.sizes[clusters.of_example] - 1
     inside = sums[own] / np.maximum(companions, 1)
     sums[own] = np.inf
     outside = (sums / clusters.sizes[:, None]).min(axis=0)

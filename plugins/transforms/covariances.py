@@ -25,7 +25,8 @@ class CovarianceModel(Trainable):
 
     def resolve(self, data: Dataset) -> Self:
         speakers = require_speakers(data, self.roles[0])
-        repeats, size = require_repeats(data, self.roles[0]), self.working_size(data)
+        repeats = require_repeats(data, self.roles[0])
+        size = self.working_size(data)
         if self.shrinkage == 0 and repeats < size:
             raise InputError(
                 f"with no shrinkage, vectors of {size:,} values need at least that many more examples "
@@ -55,7 +56,8 @@ class CovarianceModel(Trainable):
         return [Pass("covariances")]
 
     def accumulate(self, batch: Batch, step: Pass) -> Arrays:
-        vectors, speakers = self.coordinates(batch.vectors), Speakers(batch.speakers)
+        vectors = self.coordinates(batch.vectors)
+        speakers = Speakers(batch.speakers)
         deviations = speakers.deviations(vectors)
         return {
             "examples": np.array(len(batch)),
@@ -70,7 +72,8 @@ class CovarianceModel(Trainable):
         return {**self.state, "mean": mean, "between": total - np.outer(mean, mean) - within, "within": within}
 
     def shrunk(self, covariance: Array) -> Array:
-        share, size = float(self.shrinkage), len(covariance)
+        share = float(self.shrinkage)
+        size = len(covariance)
         return (1 - share) * covariance + share * np.trace(covariance) / size * np.eye(size)
 
 

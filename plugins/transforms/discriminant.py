@@ -19,7 +19,8 @@ class Lda(CovarianceModel, Transform):
     """Directions kept. "auto" is the least of 200, one fewer than the speakers, and the vectors' size."""
 
     def resolve(self, data: Dataset) -> Self:
-        resolved, size = super().resolve(data), self.working_size(data)
+        resolved = super().resolve(data)
+        size = self.working_size(data)
         reason = f"one fewer than the {data.speaker_count:,} speakers; vectors of {size:,} values"
         rank = choose_rank(self, "rank", 200, min(data.speaker_count - 1, size), reason)
         return resolved.model_copy(update={"rank": rank})
@@ -29,7 +30,8 @@ class Lda(CovarianceModel, Transform):
 
     @cached_property
     def _projection(self) -> Array:
-        return diagonalise(self.state["between"], self.shrunk(self.state["within"]))[1][:, : int(self.rank)].copy()
+        _, axes = diagonalise(self.state["between"], self.shrunk(self.state["within"]))
+        return axes[:, : int(self.rank)].copy()
 
 
 class Wccn(CovarianceModel, Transform):

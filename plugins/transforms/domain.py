@@ -50,18 +50,21 @@ class DomainNorm(Transform):
             raise InputError(f"it takes vectors of up to {LONGEST:,} values, not {size:,}. Use 'soft-nap'.")
         if self.trust != "auto":
             return self
-        count = len(_by_speaker(data)[1].sizes)
+        _, speakers = _by_speaker(data)
+        count = len(speakers.sizes)
         trust = np.interp(np.log(count), np.log([FEW_SPEAKERS, ENOUGH_SPEAKERS]), [0, 1])
         return self.model_copy(update={"trust": round(float(trust), 2)})
 
     def fit(self, data: Dataset) -> Arrays:
         vectors, speakers = _by_speaker(data)
-        trust, weights = float(self.trust), 1 / speakers.sizes[speakers.of_example]
+        trust = float(self.trust)
+        weights = 1 / speakers.sizes[speakers.of_example]
         mean = OF_MEAN * trust * np.average(vectors, axis=0, weights=weights)
         centred = unit_length(vectors - mean)
         total = _shape(centred - np.average(centred, axis=0, weights=weights), weights)
         within = _shape(speakers.deviations(centred), weights)
-        repeats, identity = len(vectors) - len(speakers.sizes), np.eye(len(mean))
+        repeats = len(vectors) - len(speakers.sizes)
+        identity = np.eye(len(mean))
         of_within = OF_WITHIN * repeats / (repeats + FEW_REPEATS)
         covariance = identity + trust**2 * (OF_TOTAL * (total - identity) + of_within * (within - identity))
         return {"mean": mean.astype(np.float32), "projection": whitener(covariance).astype(np.float32)}
@@ -72,7 +75,8 @@ class DomainNorm(Transform):
 
 def _by_speaker(data: Dataset) -> tuple[Array, Speakers]:
     """Vectors of length 1. A recording with no label comes as a speaker of its own; if most do, they are clustered."""
-    vectors, speakers = unit_length(data.vectors().astype(np.float64)), Speakers(data.speakers)
+    vectors = unit_length(data.vectors().astype(np.float64))
+    speakers = Speakers(data.speakers)
     if np.count_nonzero(speakers.sizes == 1) <= len(vectors) / 2:
         return vectors, speakers
     vectors = vectors[np.sort(data.rng().permutation(len(vectors))[:MOST_CLUSTERED])]

@@ -27,7 +27,8 @@ class Nap(Transform):
         return [Need("nap", min_seconds=self.min_seconds)]
 
     def resolve(self, data: Dataset) -> Self:
-        repeats, size = require_repeats(data, "nap"), vector_size(data)
+        repeats = require_repeats(data, "nap")
+        size = vector_size(data)
         reason = f"{len(data):,} recordings minus {data.speaker_count:,} speakers; vectors of {size:,} values"
         rank = choose_rank(self, "rank", min(self.auto_rank, repeats // 10, size // 4), min(repeats, size - 1), reason)
         return self.model_copy(update={"rank": rank})

@@ -34,7 +34,8 @@ class Plda(CovarianceModel, Scorer):
     """EM iterations."""
 
     def resolve(self, data: Dataset) -> Self:
-        resolved, size = super().resolve(data), self.working_size(data)
+        resolved = super().resolve(data)
+        size = self.working_size(data)
         reason = f"one fewer than the {data.speaker_count:,} speakers; vectors of {size:,} values"
         rank = choose_rank(self, "rank", size, min(data.speaker_count - 1, size), reason)
         return resolved.model_copy(update={"rank": rank})
@@ -47,7 +48,8 @@ class Plda(CovarianceModel, Scorer):
             return super().accumulate(batch, step)
         ratios, axes = self._training_axes
         speakers = Speakers(batch.speakers)
-        sums, sizes = speakers.sums(self.coordinates(batch.vectors) - self.state["mean"]), speakers.sizes[:, None]
+        sums = speakers.sums(self.coordinates(batch.vectors) - self.state["mean"])
+        sizes = speakers.sizes[:, None]
         variances = 1 / (1 + sizes * ratios)  # of y, given a speaker's vectors
         means = variances * np.sqrt(ratios) * (sums @ axes)
         return {
@@ -68,7 +70,8 @@ class Plda(CovarianceModel, Scorer):
         return {**self.state, "between": between, "within": within}
 
     def enroll(self, batch: Batch) -> Arrays:
-        ratios, vectors = self._scoring_axes[0], self._project(batch)
+        ratios, _ = self._scoring_axes
+        vectors = self._project(batch)
         constant = (np.log1p(ratios) - np.log1p(2 * ratios) / 2).sum()
         return {"weights": vectors * ratios / (2 * ratios + 1), "biases": constant - self._penalties(vectors)}
 
@@ -94,10 +97,11 @@ class Plda(CovarianceModel, Scorer):
         return of_tests
 
     def _project(self, batch: Batch) -> Array:
-        return (self.coordinates(batch.vectors) - self.state["mean"]) @ self._scoring_axes[1]
+        _, axes = self._scoring_axes
+        return (self.coordinates(batch.vectors) - self.state["mean"]) @ axes
 
     def _penalties(self, vectors: Array) -> Array:
-        ratios = self._scoring_axes[0]
+        ratios, _ = self._scoring_axes
         return vectors**2 @ (ratios**2 / (2 * (ratios + 1) * (2 * ratios + 1)))
 
     @cached_property

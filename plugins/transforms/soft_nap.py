@@ -33,7 +33,8 @@ class SoftNap(Transform):
     """How far the variances move towards their mean; 1 damps nothing."""
 
     def resolve(self, data: Dataset) -> Self:
-        repeats, size = require_repeats(data, "nap"), vector_size(data)
+        repeats = require_repeats(data, "nap")
+        size = vector_size(data)
         reason = f"{len(data):,} recordings minus {data.speaker_count:,} speakers; vectors of {size:,} values"
         rank = choose_rank(self, "rank", min(400, repeats // 4, size // 4), min(repeats, size - 1), reason)
         return self.model_copy(update={"rank": rank})

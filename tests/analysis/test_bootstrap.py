@@ -6,7 +6,9 @@ import pytest
 
 from benchmarks.interval_coverage import World, simulate
 from evalkit.analysis import Scored, bootstrap, evaluate, evaluate_scores
-from evalkit.analysis.measuring import Subset, choose_metrics, measure
+from evalkit.analysis.measuring import measure
+from evalkit.analysis.metrics import choose_metrics
+from evalkit.analysis.subsets import Subset
 from evalkit.cost import Cost
 from evalkit.trials import Side, Trials
 from evalkit.trials.units import find_units

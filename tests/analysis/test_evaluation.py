@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from evalkit.analysis import Results, evaluate, evaluate_scores, measuring
+from evalkit.analysis import Results, evaluate, evaluate_scores
 from evalkit.components import Metric
 from evalkit.components.registry import Registry, installed
 from evalkit.cost import PRESETS, Cost
@@ -25,7 +25,7 @@ def scored():
 def registry(monkeypatch):
     copy = Registry()
     copy.entries = dict(installed().entries)
-    monkeypatch.setattr(measuring, "installed", lambda: copy)
+    monkeypatch.setattr("evalkit.analysis.metrics.installed", lambda: copy)
     return copy
 
 

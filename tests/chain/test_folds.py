@@ -9,7 +9,7 @@ import evalkit
 from evalkit.chain.folds import cross_validate
 from evalkit.components import Fuser
 from evalkit.cost import Cost
-from evalkit.trials.reading import from_arrays
+from evalkit.trials.arrays import from_arrays
 
 
 class Remembering(Fuser):

@@ -223,7 +223,7 @@ def test_an_entry_that_the_file_system_wrongly_remembers_as_missing_is_found(tmp
         return os.open(path if entry.path.parent in opened else f"{path}?", flags)
 
     nfs = SimpleNamespace(scandir=scandir, open=remembering_open, O_RDONLY=os.O_RDONLY)
-    monkeypatch.setattr("evalkit.engine.cache.os", nfs)
+    monkeypatch.setattr("evalkit.engine.entries.os", nfs)
     assert entry.read()["a"] == 1
 
 

@@ -16,7 +16,7 @@ from evalkit.errors import InputError
 from evalkit.forensic.acoustics import find_speech
 from evalkit.forensic.typed import make_stage, stage_text
 from evalkit.report.case import case_charts, case_page
-from evalkit.saved.listening import Hearing
+from evalkit.saved.hearing import Hearing
 from evalkit.text import printable
 from evalkit.trials import SECONDS
 from tests.forensic.test_calibrating import naive_llrs, require_agreement_with_lir

@@ -94,17 +94,23 @@ def test_a_failure_leaves_no_corpus_and_keeps_finished_archives(cli, server, ser
     assert server.asked == ["one.tar.gz", "two.tar.gz", "two.tar.gz"]
 
 
-@pytest.mark.parametrize("kind", ["parent", "absolute", "link", "not tar"])
+@pytest.mark.parametrize("kind", ["parent", "link", "not tar"])
 def test_nothing_is_unpacked_outside_the_folder(cli, server, tmp_path, kind):
     contents = {
         "parent": tar({"../../escaped": b"x"}),
-        "absolute": tar({str(tmp_path / "escaped"): b"x"}),
         "link": tar({"escaped": b""}, type=tarfile.SYMTYPE, linkname=str(tmp_path)),
         "not tar": b"<html>",
     }
     server.declare({"bad.tar.gz": contents[kind]})
     assert cli("fetch", "tiny.toml").status == 2
     assert not list(tmp_path.rglob("escaped")) and not fetched_folder("tiny").exists()
+
+
+def test_an_absolute_name_is_unpacked_inside_the_folder(cli, server, tmp_path):
+    outside = tmp_path / "escaped"
+    server.declare({"odd.tar.gz": tar({str(outside): b"x"})})
+    assert cli("fetch", "tiny.toml").status == 0
+    assert not outside.exists() and len(list(fetched_folder("tiny").rglob("escaped"))) == 1
 
 
 def test_librispeech_declares_its_four_subsets():

@@ -139,13 +139,13 @@ def test_any_name_on_any_terminal(cli, name, shown, environment):
 
 
 def test_too_many_lines_are_refused_before_most_are_held(cli, monkeypatch):
-    from evalkit.tables import text
+    from evalkit.tables import passages, text
 
     held = []
-    numbered = text._lines
-    monkeypatch.setattr(text, "_lines", lambda *arguments: held.append(numbered(*arguments)) or held[-1])
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 200)
-    monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 200)
+    numbered = text.lines_of
+    monkeypatch.setattr(text, "lines_of", lambda *arguments: held.append(numbered(*arguments)) or held[-1])
+    monkeypatch.setattr(passages, "_BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(passages, "_FIRST_BLOCK_CHARACTERS", 200)
     monkeypatch.setattr(limits, "LIST_ROWS", 160)
     assert "over 160 lines, the limit" in cli("eval", plain()).err
     assert sum(map(len, held)) < 40

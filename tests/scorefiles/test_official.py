@@ -8,9 +8,11 @@ import polars as pl
 import pytest
 
 from evalkit.analysis import Scored, evaluate_scores
-from evalkit.analysis.measuring import Subset, choose_metrics, measure
+from evalkit.analysis.measuring import measure
+from evalkit.analysis.metrics import choose_metrics
+from evalkit.analysis.subsets import Subset
 from evalkit.cost import Cost
-from evalkit.trials.reading import from_arrays
+from evalkit.trials.arrays import from_arrays
 from evalkit.trials.units import find_units
 from tests.analysis import oracles
 

@@ -6,7 +6,7 @@ import pytest
 
 from evalkit import limits
 from evalkit.errors import InputError
-from evalkit.tables import read_lines, read_pairs, read_recordings, read_table, text
+from evalkit.tables import passages, read_lines, read_pairs, read_recordings, read_table, text
 from evalkit.trials import read_enrollments, read_key
 from evalkit.trials.labels import read_classes
 
@@ -143,8 +143,8 @@ def test_lines_of_any_length(saved):
 
 def test_random_tables_come_back_whole_across_blocks(saved, monkeypatch):
     rng = random.Random(0)
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 200)
-    monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(passages, "_BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr(passages, "_FIRST_BLOCK_CHARACTERS", 200)
     for separator in "\t,; " * 5:
         ids = ["".join(rng.choices('ab0é ,;#"\\[', k=rng.randint(1, 20))).strip() or "x" for _ in range(4)]
         rows = [tuple(rng.choices(ids, k=2)) for _ in range(30)]
@@ -216,6 +216,6 @@ def test_later_blocks_are_read_as_the_first_is(tmp_path, monkeypatch, separator,
         return table.cells.rows(), table.lines.to_list()
 
     expected = outcome()
-    monkeypatch.setattr(text, "_FIRST_BLOCK_CHARACTERS", 300)
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(passages, "_FIRST_BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr(passages, "_BLOCK_CHARACTERS", 100)
     assert outcome() == expected

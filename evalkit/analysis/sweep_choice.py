@@ -1,14 +1,15 @@
-"""Decisions about systems: which sweep point to keep, and which system has got worse."""
+"""Chooses a sweep point on the calibration trials."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from evalkit.analysis.contests import ALL
-from evalkit.analysis.measuring import Chosen, Subset, measure
-from evalkit.analysis.paired import Baseline
-from evalkit.analysis.results import CONFIDENCE, Choice, Comparison, Gate, MetricInfo, Row
+from evalkit.analysis.measuring import measure
+from evalkit.analysis.metrics import Chosen
+from evalkit.analysis.results import Choice
 from evalkit.analysis.scored import Scored
+from evalkit.analysis.subsets import Subset
 from evalkit.analysis.thresholds import calibration_sources
 from evalkit.cost import Cost
 from evalkit.errors import InputError
@@ -26,7 +27,7 @@ def choose_points(scored: Sequence[Scored], chosen: Chosen, cost: Cost) -> tuple
             candidates = [one for one in scored if (one.system, one.condition) == (system, source)]
             values: dict[str, list[float]] = {}
             for one in candidates:
-                found = measure(one, Subset(one.trials, cost, {}, ALL, None, 0, ()), [(info, metric)], cost).values
+                found = measure(one, Subset(one.trials, cost, {}, ALL), [(info, metric)], cost).values
                 values.setdefault(settings(one.sweep), []).append(found.get(info.name, np.nan))
             means = {point: float(np.mean(own)) for point, own in values.items()}
             if not means or np.isnan(list(means.values())).any():
@@ -38,25 +39,3 @@ def choose_points(scored: Sequence[Scored], chosen: Chosen, cost: Cost) -> tuple
         raise InputError(NOTHING_TO_CHOOSE)
     points = {(choice.system, choice.condition): choice.sweep for choice in choices}
     return [one for one in scored if points.get((one.system, one.condition), one.sweep) == one.sweep], choices
-
-
-def judge(
-    rows: Sequence[Row], comparisons: Sequence[Comparison], metrics: Sequence[MetricInfo], baseline: Baseline
-) -> Gate:
-    """Each metric has its share of the test's level. A system that could not be tested must not pass for sound."""
-    by_name = {metric.name: metric for metric in metrics}
-    tests = [each for each in comparisons if each.metric in by_name and not each.group]
-    rivals = [row for row in rows if not row.group and not baseline.holds(row) and (row.targets or row.nontargets)]
-    untested = [
-        f"{row.system} on {row.condition}"
-        for row in rivals
-        if by_name.keys()
-        - {each.metric for each in tests if (each.system, each.condition) == (row.system, row.condition)}
-    ]
-    worse = [
-        each
-        for each in tests
-        if each.p_value * len(metrics) < 1 - CONFIDENCE
-        and (each.difference > 0) == by_name[each.metric].lower_is_better
-    ]
-    return Gate(metrics=list(by_name), tests=len(tests), untested=list(dict.fromkeys(untested)), worse=worse)

@@ -1,6 +1,6 @@
 """A table as aligned characters.
 
-Rich's own tables have no headings across columns and shorten cells to fit, so the layout is done here: intervals go
+Rich's own tables have no headings across columns and shorten cells to fit, so the aligned is done here: intervals go
 beside their values if there is room, else below them, and a table that is still too wide is cut between columns.
 """
 
@@ -18,22 +18,23 @@ LABEL_SHARE = 0.4
 _TONES = {"": "", "best": "bold", "better": "bold green", "worse": "bold red"}
 
 
-def layouts(table: ResultTable, room: int) -> list[list["Grid"]]:
+def alignments(table: ResultTable, room: int) -> list[list["Aligned"]]:
     """The ways to fit a table into this many characters, each as its pieces, the best first."""
 
-    def pieces(stacked: bool, tight: bool) -> list[Grid]:
-        parts = table.split(lambda part: Grid(part, room, stacked, tight).width <= room)
-        return [Grid(part, room, stacked, tight) for part in parts]
+    def pieces(stacked: bool, tight: bool) -> list[Aligned]:
+        parts = table.split(lambda part: Aligned(part, room, stacked, tight).width <= room)
+        return [Aligned(part, room, stacked, tight) for part in parts]
 
     ways = [pieces(stacked, tight) for stacked in (False, True) for tight in (False, True)]
-    return sorted(ways, key=lambda grids: (any(grid.width > room for grid in grids), len(grids)))
+    return sorted(ways, key=lambda way: (any(aligned.width > room for aligned in way), len(way)))
 
 
-class Grid:
+class Aligned:
     """`stacked` puts intervals below their values, and `tight` lets the last label's heading overhang its column."""
 
     def __init__(self, table: ResultTable, room: int, stacked: bool, tight: bool) -> None:
-        self.table, self.stacked = table, stacked
+        self.table = table
+        self.stacked = stacked
         self.indent = GAP if table.section_heading else ""
         headings = (*table.label_headings[:-1], "") if tight else table.label_headings
         sizes = (map(width_of, column) for column in zip(headings, *(line.labels for line in table.lines), strict=True))
@@ -53,7 +54,7 @@ class Grid:
 
     @property
     def height(self) -> int:
-        return len(self.table.lines) * (1 + self.stacked)
+        return len(self.table.lines) * (2 if self.stacked else 1)
 
     def lines(self, rule: str) -> Iterator[Text]:
         table = self.table
@@ -75,8 +76,8 @@ class Grid:
         yield Text(rule * self.width, "dim")
 
     def _parts(self, cell: Cell) -> tuple[str, str, str, str]:
-        interval = "" if self.stacked else cell.compact if cell.signed else cell.bracketed
-        return cell.value, cell.spread, interval, cell.p_value
+        interval = cell.compact if cell.signed else cell.bracketed
+        return cell.value, cell.spread, "" if self.stacked else interval, cell.p_value
 
     def _span(self, columns: Sequence[Column]) -> int:
         return sum(self.widths[column] + len(GAP) for column in columns) - len(GAP)
@@ -96,9 +97,10 @@ class Grid:
         return Text(" " * self.margin)
 
     def _labelled(self, labels: Sequence[str], cells: list[Text], style: str = "") -> Iterator[Text]:
-        start, edge = Text(self.indent, style), len(self.indent) - len(GAP)
+        start = Text(self.indent, style)
+        edge = len(self.indent) - len(GAP)
         for number, (label, width) in enumerate(zip(labels, self.label_widths, strict=True)):
-            start.append(GAP * bool(number) + printable(label))
+            start.append((GAP if number else "") + printable(label))
             edge += len(GAP) + width
             if start.cell_len > edge:
                 yield start

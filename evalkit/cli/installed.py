@@ -1,4 +1,4 @@
-"""Commands that show what is installed and what is stored."""
+"""evalkit plugins and show."""
 
 import inspect
 import json
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from evalkit.cli.arguments import CacheFolder, command
+from evalkit.cli.app import command
 from evalkit.errors import InputError, suggest
 
 if TYPE_CHECKING:
@@ -82,41 +82,15 @@ def option_rows(entry: "Registered") -> list[tuple[str, str, str]]:
     """Each option's name, default (as a system file writes it) and meaning, with its choices."""
     from typing import Literal, get_args, get_origin
 
-    rows, help_lines = [], entry.item.help_lines()
+    rows = []
+    help_lines = entry.item.help_lines()
     for option, field in entry.item.model_fields.items():
-        default = "required" if field.is_required() else field.get_default(call_default_factory=True)
-        shown = default if field.is_required() else "none" if default is None else json.dumps(default, default=str)
+        if field.is_required():
+            shown = "required"
+        else:
+            default = field.get_default(call_default_factory=True)
+            shown = "none" if default is None else json.dumps(default, default=str)
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         one_of = f" One of {', '.join(map(json.dumps, choices))}." if choices else ""
         rows.append((field.alias or option, shown, help_lines[option] + one_of))
     return rows
-
-
-@command
-def cache(
-    prune: Annotated[bool, typer.Option("--prune", help="Remove entries, but none that a run is using.")] = False,
-    keep: Annotated[str | None, typer.Option(metavar="SIZE", help="Prune only down to this, such as 20GB.")] = None,
-    cache: CacheFolder = None,
-) -> None:
-    """Show the size and the limit of the cache, or prune it, least recently used entries first."""
-    from collections import Counter
-
-    from rich.filesize import decimal
-
-    from evalkit.cli.printing import print_table
-    from evalkit.engine.cache import LIMIT_VARIABLE, Cache, parse_size
-
-    store = Cache(cache)
-    if prune or keep:
-        print(f"Freed {decimal(store.prune(parse_size(keep or '0', '--keep ')))}.")
-    files, sizes = Counter[str](), Counter[str]()
-    for file in store.files():
-        for kind in (file.kind, "total"):
-            files[kind] += 1
-            sizes[kind] += file.size
-    print(f"{store.folder}{'' if files else ' is empty.'}")
-    if files:
-        kinds = sorted(files, key=lambda kind: (kind == "total", -sizes[kind]))
-        print_table(("Step", "Files", "Size"), [(kind, f"{files[kind]:,}", decimal(sizes[kind])) for kind in kinds])
-    if (limit := store.limit(sizes["total"])) < float("inf"):
-        print(f"Each run prunes it to {decimal(int(limit))}, but spares what it used. {LIMIT_VARIABLE} changes that.")
