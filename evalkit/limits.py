@@ -1,4 +1,4 @@
-"""Sizes past which input is refused, each well above what real corpora need. docs/limits.md lists them."""
+"""Sizes past which input is refused, each well above what real corpora need. The manual lists them."""
 
 LIST_ROWS = 200_000_000
 LINE_BYTES = 1_000_000

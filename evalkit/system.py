@@ -24,25 +24,45 @@ _SLOTS: dict[str, type[Component]] = SLOTS | {"fuser": Fuser}
 _WITH_DEFAULTS = ("vad", "features")  # the front end and the backend may bring these
 
 
-class _Table(Options):
+class SystemSpec(Options):
+    """A component is its name, or a table such as { use = "gmm", components = 64 }."""
+
     name: str | None = None
+    """By default, the file's stem."""
     description: str = ""
+    """A sentence for reports."""
     demo: bool = False
+    """True makes `evalkit demo` run it, if a plugin has registered it."""
     audio: dict[Literal["background", "enroll", "test"], list[Spec] | Spec] = Field(default_factory=dict)
+    """Stages for `background`, `enroll` and `test` audio. They run in order, at the file's rate, before the VAD."""
     augment: Spec | None = None
+    """Adds altered copies of background recordings to the training data."""
     vad: Spec | None = None
+    """Finds the speech. By default the front end's own; "none" keeps everything."""
     features: Spec | None = None
+    """The front end."""
     ubm: Spec | None = None
+    """The model of speech in general, for a backend that needs one."""
     backend: Spec | None = None
+    """Makes models or vectors. Required, unless the system has `parts`."""
     transforms: list[Spec] = Field(default_factory=list)
+    """Applied to vectors, in order."""
     scorer: Spec | None = None
+    """Compares tests with models. Required with a `backend`."""
     normalizer: Spec | None = None
+    """Rescales scores against cohorts."""
     fuser: Spec | None = None
+    """Calibrates or fuses, in place of the default one."""
     parts: list[Spec] = Field(default_factory=list)
+    """Makes a fused system of names, files, models or inline tables. A part that is fused gives its own parts."""
     shared: dict[str, Any] = Field(default_factory=dict)
+    """What the inline parts have in common. Each part's own keys go over it."""
     partition: bool = True
+    """False trains one model on all of the background, whatever the protocol's `partition`."""
     background: Background = Field(default_factory=Background)
+    """`background.minutes` trains on that much speech for each partition."""
     when: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """Overrides for the conditions with a tag or name, in the file's order. "none" removes a component."""
 
 
 @dataclass(frozen=True)
@@ -121,13 +141,13 @@ class SystemFile:
             raise InputError(f"{self.where}: two parts have one name. Give each a `name` of its own.")
         return System(self.name, chains, fuser, bool(table.parts))
 
-    def _table(self, tags: Collection[str], settings: Settings) -> _Table:
+    def _table(self, tags: Collection[str], settings: Settings) -> SystemSpec:
         table = dict(self.table)
-        for tag, overrides in _Table.parse(table, self.where).when.items():
+        for tag, overrides in SystemSpec.parse(table, self.where).when.items():
             settings.tags.add((self.where, tag))
             changed = _changed(table, overrides)
             where = f"{self.where}: when.{tag}"
-            parsed = _Table.parse(changed, where)
+            parsed = SystemSpec.parse(changed, where)
             for slot in overrides.keys() & _SLOTS.keys():  # also for tags that are not in use
                 spec = getattr(parsed, slot)
                 if spec is not None and (slot not in _WITH_DEFAULTS or "use" in _as_table(spec)):
@@ -139,7 +159,7 @@ class SystemFile:
         if not table.get("parts"):
             table["background"] = {**table.get("background", {}), **settings.under(["background"], ["minutes"])}
             table["audio"] = {**table.get("audio", {}), **settings.under(["audio"], USES)}
-        return _Table.parse(table, self.where)
+        return SystemSpec.parse(table, self.where)
 
     def _chains(self, tags: Collection[str], settings: Settings, inside: tuple[str, ...]) -> Iterator[Chain]:
         table = self._table(tags, settings)
@@ -158,7 +178,7 @@ class SystemFile:
             file = SystemFile.load(source, self.folder, f"{self.name} part {number}")
             yield from file._chains(tags, settings, (*inside, self.where))
 
-    def _chain(self, table: _Table, settings: Settings) -> Chain:
+    def _chain(self, table: SystemSpec, settings: Settings) -> Chain:
         slots: dict[str, Any] = {
             slot: self._component(base, spec, [slot], settings)
             for slot, base in SLOTS.items()
@@ -185,7 +205,7 @@ class SystemFile:
             raise InputError(f"{self.where}: {error}") from None
         return chain
 
-    def _with_front_end(self, backend: Backend, table: _Table, settings: Settings) -> tuple[Backend, Any]:
+    def _with_front_end(self, backend: Backend, table: SystemSpec, settings: Settings) -> tuple[Backend, Any]:
         """The system's `features` go over those that the backend expects, and the backend has the last word."""
         with self._asking(backend):
             spec = backend.default_features()
@@ -203,7 +223,7 @@ class SystemFile:
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from None
 
-    def _vad(self, table: _Table, features: Any, settings: Settings) -> Any:
+    def _vad(self, table: SystemSpec, features: Any, settings: Settings) -> Any:
         """The system's choice goes over the front end's default."""
         default = features and features.default_vad()
         spec = default and describe(default)

@@ -40,3 +40,12 @@ def test_fusion_is_as_good_as_its_best_part(measured):
 def test_ivectors_beat_kaldis(shared, measured, peer):
     for condition, theirs in zip(CONDITIONS[2:], figures(shared / "PEERS.md", peer), strict=True):
         assert all(ours < other for ours, other in zip(measured["ivector-plda", condition], theirs, strict=True))
+
+
+def test_best_is_significantly_better_than_gmm_ubm(shared):
+    results = evalkit.run(shared / "libri-gsm/protocol.toml", ["gmm-ubm", "best"], conditions=["eval-short"])
+    (best,) = (row for row in results.rows if (row.system, row.condition) == ("best", "eval-short"))
+    gains = [each for each in results.comparisons if each.condition == "eval-short" and each.metric in ("eer", "cllr")]
+    assert len(gains) == 2 and all(each.significant and each.difference < 0 for each in gains)
+    assert best.metrics["eer"] < 0.065  # the manual's figure, with room for another processor's rounding
+    assert best.metrics["act_dcf"] < 1.1 * best.metrics["min_dcf"]

@@ -89,6 +89,8 @@ class Setup(Record):
 
 
 class Case(Record):
+    """What `evalkit.case` found, as case.json holds it."""
+
     format: int = 1
     title: str
     log10_lr: float | None = None

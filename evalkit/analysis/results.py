@@ -146,6 +146,8 @@ class Gate(Record):
 
 
 class Results(Record):
+    """A row for each system and condition, with differences and notes. A notebook displays it as tables."""
+
     model_config = ConfigDict(populate_by_name=True)
 
     format: int = FORMAT
@@ -207,6 +209,7 @@ class Results(Record):
         return notebook.RENDERERS["html"](self)
 
     def to_json(self) -> str:
+        """As results.json holds it."""
         return self.model_dump_json(by_alias=True, indent=2)
 
     @classmethod

@@ -24,6 +24,8 @@ _OTHER_UNITS = 'Check its start and end. If they are in another unit, give its c
 
 @dataclass(frozen=True, slots=True)
 class Audio:
+    """A recording in memory."""
+
     samples: Samples
     """Mono, contiguous, in [-1, 1]."""
     sample_rate: int

@@ -10,6 +10,8 @@ _KALDI_SUFFIX = re.compile(r":[0-9]+(\[[0-9:,]*\])?$")
 
 @dataclass(frozen=True, slots=True)
 class Source:
+    """A file, with the channel and the segment to take of it."""
+
     path: str
     """An absolute path. In an archive it may end in Kaldi's `:offset[rows]`."""
     channel: int | Literal["mix"] | None = None

@@ -113,6 +113,7 @@ class Trainable(Component):
 
     @property
     def state(self) -> Arrays:
+        """What it has learnt. It is read-only, and may have been learnt in another process."""
         return self._state
 
     def bind(self, state: Arrays | None = None, **upstream: Component | None) -> Self:
@@ -136,6 +137,7 @@ class Trainable(Component):
         return self
 
     def fit(self, data: Dataset) -> Arrays:
+        """All of the training, in one call."""
         return {}
 
     def start(self, data: Dataset) -> Arrays:
@@ -143,6 +145,7 @@ class Trainable(Component):
         return self.fit(data)
 
     def passes(self) -> Sequence[Pass]:
+        """The sweeps over the data, in order. A run that was stopped resumes at its pass."""
         return []
 
     def accumulate(self, batch: Batch, step: Pass) -> Arrays:

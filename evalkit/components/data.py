@@ -69,7 +69,7 @@ class Batch:
     """A few hundred examples at most. Their data is read when asked for, and is read-only."""
 
     speakers: NDArray[np.uint64]
-    """(examples,) A code that is the same for one speaker in every batch of a run."""
+    """(examples,) A code for each speaker of the training data. Enrolments and tests have `UNKNOWN_SPEAKER`."""
     recordings: Sequence[Sequence[str]]
     """The ids of each example's recordings."""
     part_lengths: Sequence[Sequence[int]]
@@ -125,6 +125,7 @@ class Batch:
         return read_only(self.read_frames(self.sources[example]))
 
     def each_frames(self) -> Iterator[Frames]:
+        """Each example's (frames, dimensions) in turn."""
         return chain.from_iterable(self.frame_groups())
 
     def frame_groups(self) -> Iterator[list[Frames]]:
@@ -165,6 +166,7 @@ class Batch:
         return self.arrays["vectors"]
 
     def with_arrays(self, arrays: Arrays) -> "Batch":
+        """The same examples, with what a step gave for them."""
         return replace(self, read_arrays=arrays.copy)
 
     def copy(self) -> "Batch":

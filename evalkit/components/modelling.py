@@ -91,6 +91,7 @@ class Backend(Trainable):
         return type(self).summarise is type(self).enroll
 
     def enroll(self, batch: Batch) -> Arrays:
+        """The models, a row each. Each is cached alone, so it must not depend on the rest of its batch."""
         raise NotImplementedError
 
     def summarise(self, batch: Batch) -> Arrays:
@@ -108,7 +109,7 @@ class VectorBackend(Backend):
         raise NotImplementedError
 
     def embed_batch(self, batch: Batch) -> Array:
-        """(examples, size)"""
+        """(examples, size) The batch has no speakers, since one vector serves every role."""
         return np.stack([self.embed(frames) for frames in batch.each_frames()])
 
     def enroll(self, batch: Batch) -> Arrays:

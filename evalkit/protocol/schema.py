@@ -19,7 +19,10 @@ class ListFile(Meaning):
     """A list. Where only its path is needed, the path alone will do."""
 
     path: Texts = Field(min_length=1)
-    """`{CORPUS}` is that corpus's folder. A pattern with * joins its files. Of several, the first found is used."""
+    """From the protocol's folder, or from `{CORPUS}/`. Of several paths, the first that exists is used.
+
+    A pattern with * joins its files. It ignores case, and also spans folders.
+    """
 
     @model_validator(mode="before")
     @classmethod
@@ -37,11 +40,11 @@ class CorpusSpec(Options):
     path: str | None = None
     """The corpus's file or folder. --data CORPUS=DIR replaces it."""
     root: str | None = None
-    """The folder at which recordings' relative paths start; by default, the corpus's."""
+    """The folder at which recordings' relative paths, and `$data_root`, start; by default, the corpus's."""
     from_path: Texts = ()
     """Regular expressions on each recording's path, in any case. Named groups, as in (?P<speaker>...), are columns."""
     details: tuple[ListFile, ...] = ()
-    """Tables of further columns, joined on their `id` column or else on `speaker`."""
+    """Tables of further columns, joined on whichever of their columns holds the ids or the speakers."""
     channel: str | int | None = None
     """The channel of recordings that name none: a, b..., a number from 1, or mix."""
     raw: str | None = None
@@ -66,7 +69,7 @@ class SetSpec(Filter):
     without_speakers_of: Texts = ()
     """Leave out the speakers of these conditions."""
     expect: dict[Literal["speakers", "recordings"], Count] = Field(default_factory=dict)
-    """Counts that must match."""
+    """Counts of `speakers` or `recordings` that must match: a number, or one per partition, as { f = 149, m = 144 }."""
 
 
 class ConditionSpec(Options):
@@ -81,7 +84,7 @@ class ConditionSpec(Options):
     models: ListFile | None = None
     """A table of each `model`'s `speaker` or other details."""
     trials: ListFile | None = None
-    """Models and tests, with or without labels."""
+    """Models and tests. Labels come from `key`, else from this list, else from the speakers."""
     key: ListFile | None = None
     """Labels for `trials`: a `label` for each `model` and `test`, or the true `speaker` of each `test`."""
     make_trials: dict[str, Texts] | None = None
@@ -89,7 +92,7 @@ class ConditionSpec(Options):
     text_dependent: bool = False
     """True where the right speaker with the wrong phrase is a non-target."""
     calibrate_on: str | None = None
-    """The condition whose trials give the calibration and fusion weights."""
+    """The condition whose trials give the calibration and fusion weights. Without it, they are cross-validated."""
     roles: dict[str, str] = Field(default_factory=dict)
     """The set for a data role, in this condition."""
     degrade: dict[Literal["enroll", "test"], dict[str, Any]] = Field(default_factory=dict)
@@ -99,7 +102,7 @@ class ConditionSpec(Options):
     allow_leakage: Texts = ()
     """Sets, or the calibration condition, that may share speakers or audio with this condition."""
     expect: dict[Literal["models", "trials", "targets", "nontargets"], Count] = Field(default_factory=dict)
-    """Counts that must match."""
+    """Counts of `models`, `trials`, `targets` or `nontargets` that must match."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -119,11 +122,11 @@ class ProtocolSpec(Options):
     description: str = ""
     """A sentence for reports."""
     sample_rate: int = Field(ge=1000, le=384_000)
-    """Audio at a higher rate is resampled to this one."""
+    """Audio at a higher rate is resampled to this one, and audio at a lower rate is refused."""
     partition: str | None = None
-    """A column of the recordings whose values each get background models of their own."""
+    """A column of the recordings whose values each get background models of their own. No trial may cross it."""
     cost: Cost = Field(default_factory=Cost)
-    """A preset's name, or a table."""
+    """A preset's name, or a table of a cost's keys. The default is sre08."""
     corpora: dict[str, CorpusSpec] = Field(min_length=1)
     """Where recordings come from."""
     background: SetSpec | None = None

@@ -33,6 +33,8 @@ Channel: TypeAlias = int | Literal["mix"] | None
 
 @dataclass(frozen=True)
 class Speaker:
+    """An enrolled speaker. `save` writes its file, and `Speaker.load` reads one."""
+
     name: str
     partition: str | None
     system: str
@@ -56,6 +58,8 @@ class Speaker:
 
 @dataclass(frozen=True)
 class Verdict:
+    """One speaker against one recording."""
+
     speaker: str
     score: float
     """As in a run's score files."""

@@ -124,8 +124,11 @@ def take_rows(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
         return np.asarray(array[rows])
     size = array.nbytes // len(array)
     path = str(array.filename)
-    data, counts = read_spans([path] * len(rows), array.offset + size * rows.astype(np.int64), np.full(len(rows), size))
-    if (counts < size).any():
+    rows = rows.astype(np.int64)
+    firsts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)  # rows that follow each other take one read
+    sizes = size * np.diff(firsts, append=len(rows))
+    data, counts = read_spans([path] * len(firsts), array.offset + size * rows[firsts], sizes)
+    if (counts < sizes).any():
         raise InputError(f"{path}: it has changed during the run, or cannot be read. Run again.")
     return data.view(array.dtype).reshape(len(rows), *array.shape[1:])
 

@@ -20,20 +20,26 @@ Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]  # one value, or 
 
 class Filter(Options):
     where: dict[str, Texts] = Field(default_factory=dict)
-    """Keep the rows in which every one of these columns has the value, or one of the values."""
+    """Keep the rows in which every one of these columns has the value, or one of the values.
+
+    Case matters only in ids, speakers and sessions. Columns with no name are 1, 2...
+    """
     exclude: dict[str, Texts] = Field(default_factory=dict)
     """Leave out the rows in which any of these columns has the value, or one of the values."""
 
 
 class Meaning(Filter):
     columns: dict[str, PositiveInt | str] | Texts = ()
-    """The name or number of each role's column. Or the names of the first columns; a last one ending in ... repeats."""
+    """Each role's column, by name or by number from 1, as in { score = "cos", label = 6 }. The others are still found.
+
+    Or the names of the first columns of a list with no header; a last one that ends in ... repeats.
+    """
     skip: int = Field(default=0, ge=0)
     """Rows to pass over at the top, such as a header that `columns` replaces."""
     labels: dict[Literal["target", "nontarget", "spoof", "bonafide"], Texts] = Field(default_factory=dict)
-    """The value, or values, that stand for each class."""
+    """The values of `target`, `nontarget` and `spoof`, or of `bonafide` and `spoof`, as in { target = [1, 2] }."""
     times: Literal["s", "ms", "samples", "ignore"] | PositiveFloat | None = None
-    """The unit of starts and ends, or how many of them make a second. "ignore" takes whole files."""
+    """The unit of starts and ends: "s", "ms", "samples", or how many make a second. "ignore" takes whole files."""
     first_channel: Literal[0, 1] | None = None
     """The number of a file's first channel."""
     in_order: bool = False

@@ -81,6 +81,8 @@ class _Sorted(NamedTuple):
 
 @dataclass(frozen=True)
 class Trials:
+    """A list of trials. Metrics find it in `roc.trials`, and fusers in `evidence.trials`."""
+
     models: Side
     tests: Side
     classes: NDArray[np.int8]

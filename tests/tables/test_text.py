@@ -2,11 +2,13 @@ import gzip
 import random
 import unicodedata
 
+import numpy as np
 import pytest
 
 from evalkit import limits
 from evalkit.errors import InputError
 from evalkit.tables import passages, read_lines, read_pairs, read_recordings, read_table, text
+from evalkit.tables.containers import take_rows
 from evalkit.trials import read_enrollments, read_key
 from evalkit.trials.labels import read_classes
 
@@ -219,3 +221,10 @@ def test_later_blocks_are_read_as_the_first_is(tmp_path, monkeypatch, separator,
     monkeypatch.setattr(passages, "_FIRST_BLOCK_CHARACTERS", 300)
     monkeypatch.setattr(passages, "_BLOCK_CHARACTERS", 100)
     assert outcome() == expected
+
+
+@pytest.mark.parametrize("rows", [[0, 1, 2, 5, 6, 3, 3, 4], [6], [2, 1, 0]])
+def test_rows_of_a_mapped_array_come_in_the_order_asked(tmp_path, rows):
+    matrix = np.arange(21, dtype=np.float32).reshape(7, 3)
+    np.save(tmp_path / "matrix.npy", matrix)
+    assert np.array_equal(take_rows(np.load(tmp_path / "matrix.npy", mmap_mode="r"), np.array(rows)), matrix[rows])
