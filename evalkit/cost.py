@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from evalkit.errors import suggest
 from evalkit.options import Options
 
-Prior = Annotated[float, Field(gt=0, lt=1)]
+type Prior = Annotated[float, Field(gt=0, lt=1)]
 
 _UNIT = {"c_miss": 1, "c_fa": 1, "normalize": True}
 _TELEPHONE = {
@@ -92,7 +92,7 @@ class Cost(Options):
         return self
 
     @classmethod
-    def of(cls, cost: "Cost | str | Mapping[str, Any]") -> "Cost":
+    def of(cls, cost: Cost | str | Mapping[str, Any]) -> Cost:
         return cls.parse(cost, "cost")
 
     @property

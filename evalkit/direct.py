@@ -7,12 +7,12 @@ from evalkit.audio import Audio, Source, decode, resample
 from evalkit.chain import training
 from evalkit.chain.handles import Handle
 from evalkit.chain.store import Store
-from evalkit.components import Dataset
-from evalkit.components.registry import C, installed
+from evalkit.components import Component, Dataset, Trainable
+from evalkit.components.registry import installed
 from evalkit.errors import InputError, suggest
 
 
-def register(component_class: type[C]) -> type[C]:
+def register[C: Component](component_class: type[C]) -> type[C]:
     """Make a component class known by its name, in this process. Works as a decorator."""
     return installed().register(component_class)
 
@@ -27,7 +27,7 @@ def component(name: str, /, **options: Any) -> Any:
     return found[0].item.parse(options, name)
 
 
-def train(component: training.T, data: Dataset) -> training.T:
+def train[T: Trainable](component: T, data: Dataset) -> T:
     """A trained copy of one component, from the loop that runs use: in this thread, and with no cache."""
     upstream = {kind: Handle.of(other) for kind, other in component._upstream.items()}
     return training.train(Store(), "", component, data, upstream)[1].get()

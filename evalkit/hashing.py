@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evalkit.kernels.files import read_files, signatures
 
 SMALL_FILE_BYTES = 1 << 16
-HashFiles = Callable[[Sequence[str]], list[str | None]]
+type HashFiles = Callable[[Sequence[str]], list[str | None]]
 
 
 class Signature(NamedTuple):

@@ -8,9 +8,10 @@ from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from textwrap import dedent
-from typing import Any, Self, get_args
+from typing import Any, Self, TypeAliasType, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic.fields import FieldInfo
 
 from evalkit.errors import InputError, suggest
 
@@ -30,7 +31,7 @@ class Options(BaseModel):
             if key not in known and cls.model_config["extra"] == "forbid":
                 raise ValueError(f"unknown key '{key}'. {suggest(str(key), known)}")
         # TOML has no null, so "none" unsets an option that can be unset.
-        optional = {key for key, field in known.items() if type(None) in get_args(field.annotation)}
+        optional = {key for key, field in known.items() if type(None) in get_args(declared_type(field))}
         unset = [key for key, value in values.items() if key in optional and isinstance(value, str) and value == "none"]
         return {**values, **dict.fromkeys(unset)}
 
@@ -53,6 +54,14 @@ class Options(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             raise InputError(f"{where}: {_describe(error)}") from None
+
+
+def declared_type(field: FieldInfo) -> Any:
+    """An option's type, also where a `type` statement gives it a name."""
+    declared: Any = field.annotation
+    while isinstance(declared, TypeAliasType):
+        declared = declared.__value__
+    return declared
 
 
 def _describe(error: ValidationError) -> str:

@@ -10,7 +10,7 @@ from evalkit.errors import InputError, suggest
 from evalkit.options import read_toml
 from evalkit.text import readable
 
-Model = str | Path | Callable[..., Any]
+type Model = str | Path | Callable[..., Any]
 DEFAULT_RECIPE = "as-shipped"
 MODEL_FORMS = "A model is FILE.onnx, hf:ORG/REPO/FILE.onnx, FILE.py:NAME, or a file or folder of stored vectors."
 

@@ -18,8 +18,8 @@ from evalkit.errors import InputError, suggest
 from evalkit.options import Options, has_path, located, read_toml
 from evalkit.text import readable
 
-Spec = str | dict[str, Any]
-SystemSource = recipes.Model | Mapping[str, Any]
+type Spec = str | dict[str, Any]
+type SystemSource = recipes.Model | Mapping[str, Any]
 _SLOTS: dict[str, type[Component]] = SLOTS | {"fuser": Fuser}
 _WITH_DEFAULTS = ("vad", "features")  # the front end and the backend may bring these
 
@@ -111,7 +111,7 @@ class SystemFile:
     folder: Path
 
     @classmethod
-    def load(cls, source: SystemSource, folder: Path | None = None, name: str = "system") -> "SystemFile":
+    def load(cls, source: SystemSource, folder: Path | None = None, name: str = "system") -> SystemFile:
         """From a built-in name, a file, a table or a model. A part is looked for beside the file that names it."""
         start = folder or Path.cwd()
         if not isinstance(source, Mapping):

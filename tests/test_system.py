@@ -2,6 +2,7 @@ import pytest
 
 from evalkit import InputError
 from evalkit.cli.parsing import option_value, option_values
+from evalkit.options import Options
 from evalkit.system import Settings, SystemFile
 
 GMM = {"features": "mfcc", "ubm": "gmm", "backend": "map", "scorer": "llr"}
@@ -34,6 +35,16 @@ def test_none_unsets_only_what_can_be_unset():
     found = chain(GMM | {"background": {"minutes": 5}}, **settings)
     assert (found.features.normalize, found.ubm.early_frames, found.background.minutes) == ("none", None, None)
     assert chain(VECTORS, transforms="none").transforms == ()
+
+
+type Limit = int | None
+
+
+def test_none_unsets_an_option_whose_type_has_a_name():
+    class Limited(Options):
+        limit: Limit = 5
+
+    assert Limited.parse({"limit": "none"}, "mine").limit is None
 
 
 def test_settings_never_do_something_else():

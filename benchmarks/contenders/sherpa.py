@@ -34,7 +34,7 @@ def read_rows(path: Path) -> list[dict[str, str]]:
 def main() -> None:
     folder = Path(sys.argv[2])
     recordings = sorted(read_rows(folder / "recordings.tsv"), key=lambda row: -Path(row["path"]).stat().st_size)
-    with multiprocessing.Pool(len(os.sched_getaffinity(0))) as pool:
+    with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
         embedded = pool.map(embed, [row["path"] for row in recordings], chunksize=1)
     vectors = {row["id"]: vector for row, vector in zip(recordings, embedded, strict=True)}
 

@@ -83,7 +83,7 @@ class Bootstrap:
         self.draws = np.ascontiguousarray(self.draws[:, self.usable])
         totals = np.maximum(totals[..., self.usable], 1)
         shares = shares[..., self.usable]
-        self._strata = list(map(_Stratum, groups, totals, shares / shares.sum(0)))
+        self._strata = list(map(_Stratum, groups, totals, shares / shares.sum(0), strict=True))
 
     def sample(self, values: Array) -> Sample:
         """From a metric's value under each weighting but the first."""

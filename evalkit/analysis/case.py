@@ -6,8 +6,8 @@ from pydantic import Field
 
 from evalkit.analysis.scored import Record, Scored
 
-Role = Literal["known", "questioned"]
-Range = tuple[float, float]
+type Role = Literal["known", "questioned"]
+type Range = tuple[float, float]
 
 
 class Propositions(Record):

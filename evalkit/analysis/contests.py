@@ -16,7 +16,7 @@ from evalkit.cost import Cost
 from evalkit.trials import NONTARGET, SPOOF, TARGET, Trials
 from evalkit.trials.breakdowns import Term, groups, has_columns
 
-Selection = Array | slice
+type Selection = Array | slice
 ALL = slice(None)
 NONTARGETS: Mapping[str, float] = {"nontarget": 1}
 CLASSES = {"nontarget": NONTARGET, "spoof": SPOOF}
@@ -36,7 +36,7 @@ class Contest:
     """(strata, label) Relative to the others that have trials of that class."""
 
     @classmethod
-    def of(cls, trials: Trials, rows: Selection, cost: Cost, opponents: Mapping[str, float] = NONTARGETS) -> "Contest":
+    def of(cls, trials: Trials, rows: Selection, cost: Cost, opponents: Mapping[str, float] = NONTARGETS) -> Contest:
         weights = np.zeros(4)
         weights[[TARGET, *(CLASSES[name] for name in opponents)]] = 1, *opponents.values()
         counted = (weights > 0)[trials.classes[rows]] & ~left_out(trials, cost)[rows]

@@ -13,7 +13,7 @@ from evalkit.cost import Cost
 from evalkit.errors import InputError
 from evalkit.trials.units import FEWEST_UNITS
 
-Chosen = list[tuple[MetricInfo, Metric]]
+type Chosen = list[tuple[MetricInfo, Metric]]
 
 
 def choose_metrics(asked: Sequence[str]) -> Chosen:

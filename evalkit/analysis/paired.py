@@ -43,7 +43,7 @@ class Baseline:
     """As KEY=VALUE. Each system is then compared with itself there."""
 
     @classmethod
-    def of(cls, name: str | None, rows: Sequence[Place]) -> "Baseline":
+    def of(cls, name: str | None, rows: Sequence[Place]) -> Baseline:
         """By default the first system, or the first sweep point of a system that is alone."""
         systems = dict.fromkeys(row.system for row in rows)
         if name is not None:

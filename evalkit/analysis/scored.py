@@ -94,14 +94,14 @@ class Scored(Account):
     llrs: SkipValidation[Array | None] = None
     seed: int | None = None
 
-    def changed(self, **fields: Any) -> "Scored":
+    def changed(self, **fields: Any) -> Scored:
         return self.model_copy(update=fields)
 
-    def judged(self) -> "Scored":
+    def judged(self) -> Scored:
         """On the targets and non-targets alone."""
         return self.keeping(self.trials.is_judged)
 
-    def keeping(self, marked: Array) -> "Scored":
+    def keeping(self, marked: Array) -> Scored:
         if marked.all():
             return self
         llrs = None if self.llrs is None else self.llrs[marked]

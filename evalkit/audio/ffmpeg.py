@@ -22,7 +22,7 @@ class Container:
         file.seek(0)
         try:
             opened = av.open(file, "r", options={"format_whitelist": _FORMATS})
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             raise BadAudio(
                 "not audio that can be read, or cut short. For samples with no header, declare the coding, as in "
                 'raw = "alaw:8000"'

@@ -19,8 +19,8 @@ from evalkit.audio.ffmpeg import Container
 from evalkit.audio.headers import PLAIN_CODINGS, BadAudio, Header, check_size, cut_short, more_than_stated, read_header
 from evalkit.audio.source import Source, split_location
 
-Samples = NDArray[np.float32]
-Block = NDArray[Any]  # (samples, channels), in the stream's coding
+type Samples = NDArray[np.float32]
+type Block = NDArray[Any]  # (samples, channels), in the stream's coding
 
 _UNKNOWN_LENGTH = 2**63 - 1  # libsndfile's mark
 _FRAME_START = re.compile(rb"\xff[\xe2-\xfd]")  # of MP3 and AAC; samples with no header can also begin so
@@ -40,7 +40,7 @@ class Stream(NamedTuple):
     """Samples from start to stop, where the format can seek exactly."""
     read_all: Callable[[], Block] | None = None
 
-    def loaded(self) -> "Stream":
+    def loaded(self) -> Stream:
         """The stream with a `read_span` and an exact length, decoded now if it cannot seek."""
         if self.read_all is None:
             return self

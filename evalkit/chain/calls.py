@@ -34,7 +34,7 @@ def calling(component: Component, subject: str = "") -> Iterator[None]:
                 yield
         else:
             yield
-    except (LostEntry, MissingExtra, CancelledError, MemoryError):
+    except LostEntry, MissingExtra, CancelledError, MemoryError:
         raise
     except Exception as error:
         if getattr(error, "blamed", False):  # on an earlier stage, which this one read from

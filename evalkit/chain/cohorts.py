@@ -15,7 +15,7 @@ from evalkit.components.data import read_only
 from evalkit.errors import PluginError
 from evalkit.hashing import digest
 
-AgainstCohort = Callable[[Batch], Array]
+type AgainstCohort = Callable[[Batch], Array]
 """From tests to their scores, a row each."""
 FEW_OF_A_COHORT = 1 / 8  # a scorer is asked for the highest scores alone if no more than this share of them count
 

@@ -18,7 +18,7 @@ FEW_SPEAKERS = 60
 FOLDS_OF_FEW, FOLDS_OF_MANY = 10, 4  # each fit leaves out two folds, which few speakers can less afford
 TOO_FEW = f"Calibration by cross-validation needs {FEWEST_UNITS} speakers, with both classes of trial among any of them"
 
-Judged = tuple[Trials, Sequence[Array]] | None
+type Judged = tuple[Trials, Sequence[Array]] | None
 """The same trials with other scores, such as degraded ones, to which the weights are applied instead."""
 
 
@@ -30,7 +30,7 @@ class Folds:
     what: str
 
     @classmethod
-    def of(cls, trials: Trials) -> "Folds | None":
+    def of(cls, trials: Trials) -> Folds | None:
         """None where some fit would lack a class, or there are too few speakers."""
         judged, is_judged = trials.judged, trials.is_judged
         if not 0 < np.count_nonzero(judged.labels) < len(judged):

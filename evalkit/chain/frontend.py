@@ -18,7 +18,7 @@ from evalkit.hashing import digest
 
 VAD_HOP_SECONDS = 0.01  # for a front end that does not apply a VAD itself
 VAD_WINDOW_HOPS = 3
-Signals = dict[tuple[object, ...], Array]
+type Signals = dict[tuple[object, ...], Array]
 """One recording's samples after some stages, kept so that front ends which begin alike share them."""
 
 

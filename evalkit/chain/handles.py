@@ -4,17 +4,16 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from evalkit.components import Arrays, Batch
 from evalkit.components.data import ReadOnlyArrays
 from evalkit.kernels.checks import aligned_empty
 
-V = TypeVar("V")
 KEPT_ON_A_WORKER = 6
 
 
-class Handle(Generic[V]):
+class Handle[V]:
     """`loader(*arguments)`, computed on first use and freed with the handle."""
 
     def __init__(self, key: str, loader: Callable[..., V], *arguments: Any) -> None:
@@ -25,7 +24,7 @@ class Handle(Generic[V]):
         self._loaded = list[V]()
 
     @classmethod
-    def of(cls, value: V) -> "Handle[V]":
+    def of(cls, value: V) -> Handle[V]:
         """For a store in memory."""
         return cls("", lambda: value)
 
@@ -43,7 +42,7 @@ _recent: OrderedDict[str, Handle[Any]] = OrderedDict()
 _recent_lock = threading.Lock()
 
 
-def _received(key: str, loader: Callable[..., V], *arguments: Any) -> Handle[V]:
+def _received[V](key: str, loader: Callable[..., V], *arguments: Any) -> Handle[V]:
     """On a cluster's worker, tasks that arrive one after another share what their handles have loaded."""
     with _recent_lock:
         handle = _recent.setdefault(key, Handle(key, loader, *arguments))
@@ -56,7 +55,7 @@ def _received(key: str, loader: Callable[..., V], *arguments: Any) -> Handle[V]:
 def load_rows(batches: Sequence[Batch]) -> Arrays:
     """The arrays of several batches, one after another."""
     rows = sum(map(len, batches))
-    joined = Arrays()
+    joined: Arrays = {}
     start = 0
     for batch in batches:
         for name, array in replace(batch).arrays.items():

@@ -15,7 +15,7 @@ from evalkit.components.modelling import trials_by_test
 from evalkit.errors import PluginError
 from evalkit.hashing import digest
 
-Batches = Sequence[Batch]
+type Batches = Sequence[Batch]
 GROUP_BYTES = 800_000_000  # of models in memory at once; the tests are read again for each group
 STORED_BLOCKS, STORED_FRAMES = 16, 500_000
 

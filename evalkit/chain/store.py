@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -14,11 +14,10 @@ from evalkit.chain.pooling import in_windows
 from evalkit.components import Arrays, Batch, Component, VectorBackend
 from evalkit.hashing import digest
 
-R = TypeVar("R")
-Advance = Callable[[], None]
-Progress = Callable[[str, int], AbstractContextManager[Advance]]
+type Advance = Callable[[], None]
+type Progress = Callable[[str, int], AbstractContextManager[Advance]]
 """Given a step's label and its number of tasks; inside, the result is called once for each finished task."""
-Reading = Callable[[], Arrays]
+type Reading = Callable[[], Arrays]
 """Gives a batch's results, a row per example."""
 BATCH_EXAMPLES = 256
 SOON_WRITTEN_BYTES = 10_000_000  # for less, a full disk shows soon enough by itself
@@ -95,12 +94,12 @@ class Executor:
     def __init__(self, progress: Progress = silent) -> None:
         self.progress = progress
 
-    def map(self, label: str, tasks: Sequence[Callable[[], R]]) -> Iterator[R]:
+    def map[R](self, label: str, tasks: Sequence[Callable[[], R]]) -> Iterator[R]:
         if tasks:
             with self.progress(label, len(tasks)) as advance:
                 yield from self.in_order(tasks, advance, ahead=64 * self.slots)
 
-    def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int) -> Iterator[R]:
+    def in_order[R](self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int) -> Iterator[R]:
         """Results come in order, so that sums do not depend on the number of workers.
 
         Only `ahead` tasks more than the slots are under way or wait to be taken, which bounds memory.

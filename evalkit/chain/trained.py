@@ -19,7 +19,7 @@ from evalkit.components import UNKNOWN_SPEAKER, Array, Arrays, Batch, Dataset, N
 from evalkit.errors import InputError
 from evalkit.hashing import digest
 
-TrainingData = Callable[[Trainable, Need], Batches]
+type TrainingData = Callable[[Trainable, Need], Batches]
 """Gives the background examples that a component asks for."""
 
 

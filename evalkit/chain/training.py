@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from evalkit.components import Arrays, Batch, Dataset, Pass, Trainable
 from evalkit.components.data import ReadOnlyArrays
 from evalkit.hashing import digest
 
-T = TypeVar("T", bound=Trainable)
-Upstream = Mapping[str, Handle[Any]]
+type Upstream = Mapping[str, Handle[Any]]
 SMALL_STATE_BYTES = 4_000_000  # a larger model's accumulators are too large to let them queue
 
 
-def train(store: Store, label: str, component: T, data: Dataset | None, upstream: Upstream) -> tuple[T, Handle[T]]:
+def train[T: Trainable](
+    store: Store, label: str, component: T, data: Dataset | None, upstream: Upstream
+) -> tuple[T, Handle[T]]:
     """The component with its "auto" options resolved, and a handle to it once trained."""
     key = digest({kind: other.key for kind, other in upstream.items()}, store.key(component))
     if data is None:
@@ -52,7 +53,9 @@ def train(store: Store, label: str, component: T, data: Dataset | None, upstream
     return component, after(len(passes))
 
 
-def run_pass(executor: Executor, trained: Handle[T], data: Dataset, step: Pass, advance: Advance) -> Arrays:
+def run_pass[T: Trainable](
+    executor: Executor, trained: Handle[T], data: Dataset, step: Pass, advance: Advance
+) -> Arrays:
     """The state after one more sweep over the data."""
     component = trained.get()
     tasks = [partial(accumulate, trained, batch, step) for batch in data.role(step.role).batches]
@@ -62,7 +65,7 @@ def run_pass(executor: Executor, trained: Handle[T], data: Dataset, step: Pass, 
         return checked_arrays(component.update(ReadOnlyArrays(totals), step))
 
 
-def accumulate(trained: Handle[T], batch: Batch, step: Pass) -> Arrays:
+def accumulate[T: Trainable](trained: Handle[T], batch: Batch, step: Pass) -> Arrays:
     component = trained.get()
     with calling(component, recordings_of(batch)):
         return component.accumulate(batch.copy(), step)
@@ -81,5 +84,5 @@ def add_up(parts: Iterable[Arrays]) -> Arrays:
     return totals
 
 
-def _load(component: T, state: Entry | None, upstream: Upstream) -> T:
+def _load[T: Trainable](component: T, state: Entry | None, upstream: Upstream) -> T:
     return component.bind(state.read() if state else {}, **{kind: other.get() for kind, other in upstream.items()})

@@ -44,7 +44,7 @@ def check(
     print("No problems found in the lists. No audio was opened." if lists_only else "No problems found.")
 
 
-def _print_sizes(headings: Sequence[str], sizes: "Sequence[Size]") -> None:
+def _print_sizes(headings: Sequence[str], sizes: Sequence[Size]) -> None:
     from evalkit.cli.printing import print_table
 
     rows = [(name, *map(_number, values[: len(headings) - 1])) for name, *values in map(astuple, sizes)]

@@ -74,13 +74,15 @@ def system_file(model: str) -> str:
     return tomli_w.dumps(table)
 
 
-def summary(entry: "Registered") -> str:
+def summary(entry: Registered) -> str:
     return inspect.cleandoc(entry.item.__doc__ or "")
 
 
-def option_rows(entry: "Registered") -> list[tuple[str, str, str]]:
+def option_rows(entry: Registered) -> list[tuple[str, str, str]]:
     """Each option's name, default (as a system file writes it) and meaning, with its choices."""
     from typing import Literal, get_args, get_origin
+
+    from evalkit.options import declared_type
 
     rows = []
     help_lines = entry.item.help_lines()
@@ -90,7 +92,8 @@ def option_rows(entry: "Registered") -> list[tuple[str, str, str]]:
         else:
             default = field.get_default(call_default_factory=True)
             shown = "none" if default is None else json.dumps(default, default=str)
-        choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+        declared = declared_type(field)
+        choices = get_args(declared) if get_origin(declared) is Literal else ()
         one_of = f" One of {', '.join(map(json.dumps, choices))}." if choices else ""
         rows.append((field.alias or option, shown, help_lines[option] + one_of))
     return rows

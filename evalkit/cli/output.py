@@ -76,7 +76,7 @@ class Request:
             raise InputError("--at chooses the curves of plots. Add --plots png.")
         return dict(vars(questions))
 
-    def show(self, results: "Results", kinds: Sequence[str] = ()) -> None:
+    def show(self, results: Results, kinds: Sequence[str] = ()) -> None:
         """`kinds` are the plots to write, if not all."""
         from evalkit import report
         from evalkit.report.decisions import gate_sentence

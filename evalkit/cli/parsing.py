@@ -23,7 +23,7 @@ def pairs(items: Sequence[str] | None, form: str) -> dict[str, str]:
 
 def meanings_of(
     reads: Sequence[str] | None, subjects: Sequence[str], given: Mapping[str, Any] = {}
-) -> "dict[str, Meaning]":
+) -> dict[str, Meaning]:
     """From --read SUBJECT.KEY=VALUE. The keys are those of a list's table in a protocol."""
     from evalkit.tables import Meaning
 

@@ -33,7 +33,7 @@ class Narrowing:
     intervals: Annotated[bool, typer.Option(help="Without them, paired differences are left out too.")] = True
     name: Annotated[Names, typer.Option(metavar="OLD=NEW", help="Show a system, condition or group by a name.")] = None
 
-    def of(self, results: "Results") -> "Results":
+    def of(self, results: Results) -> Results:
         from evalkit.analysis import break_down
         from evalkit.report import narrow
 
@@ -55,7 +55,7 @@ class Pictures:
     def file_type(self) -> str | None:
         return self.plots or ("png" if any(vars(self).values()) else None)
 
-    def drawing(self) -> "Drawing":
+    def drawing(self) -> Drawing:
         from evalkit.report import Drawing
 
         limits, size = _two_numbers(self.limits, "--limits"), _two_numbers(self.size, "--size")

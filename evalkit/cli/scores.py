@@ -33,7 +33,7 @@ class Inputs:
     label_column: ColumnName = None
     read: Reads = None
 
-    def meanings(self, llr: bool = False, scale: str | None = None) -> "Meanings":
+    def meanings(self, llr: bool = False, scale: str | None = None) -> Meanings:
         from evalkit.trials.reading import SCALES, UNKNOWN_SCALE, Meanings
 
         if scale not in (None, *SCALES):

@@ -1,6 +1,6 @@
 """What components that learn from background speakers share: choosing examples and ranks, grouping by speaker."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
@@ -9,8 +9,8 @@ from evalkit.components.base import Component, Trainable
 from evalkit.components.data import Array, Dataset, Need
 from evalkit.errors import InputError
 
-Rank: TypeAlias = PositiveInt | Literal["auto"]
-CohortSize: TypeAlias = Annotated[int, Field(ge=2)]
+type Rank = PositiveInt | Literal["auto"]
+type CohortSize = Annotated[int, Field(ge=2)]
 
 
 def joined(role: str, seconds: float | None, limit: int) -> Need:

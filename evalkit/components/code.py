@@ -44,7 +44,7 @@ class Code:
     """All that is behind those hashes."""
     unseen_reader: str | None
 
-    def joined(self, other: "Code") -> "Code":
+    def joined(self, other: Code) -> Code:
         return Code(
             packages=self.packages | other.packages,
             known=self.known and other.known,

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, pairwise
-from typing import Any, Literal, NoReturn, TypeAlias
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Array: TypeAlias = NDArray[Any]
-Arrays: TypeAlias = dict[str, Array]
-Frames: TypeAlias = NDArray[np.float32]  # (frames, dimensions)
+type Array = NDArray[Any]
+type Arrays = dict[str, Array]
+type Frames = NDArray[np.float32]  # (frames, dimensions)
 
 GROUP_FRAMES = 8_192  # they stay in the processor's cache between being read and being used
 UNKNOWN_SPEAKER = 0
@@ -28,7 +28,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-class ReadOnlyArrays(Arrays):
+class ReadOnlyArrays(dict[str, Array]):
     def __init__(self, arrays: Mapping[str, Array]) -> None:
         super().__init__({name: read_only(array) for name, array in arrays.items()})
 
@@ -82,7 +82,6 @@ class Batch:
     read_arrays: Callable[[], Arrays] | None = None
     key: str = ""
     """Stands for all that it holds, in the cache."""
-    _loaded: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(
@@ -93,7 +92,7 @@ class Batch:
         arrays: Arrays | None = None,
         vectors: ArrayLike | None = None,
         speakers: ArrayLike | None = None,
-    ) -> "Batch":
+    ) -> Batch:
         """A batch from data in memory. `speakers` are positive integers."""
         if vectors is not None:
             arrays = {"vectors": np.asarray(vectors, np.float32)}
@@ -142,40 +141,34 @@ class Batch:
         """One example's feature frames, a matrix per recording."""
         return np.split(self.frames(example), np.cumsum(self.part_lengths[example])[:-1])
 
-    @property
+    @cached_property
     def statistics(self) -> Arrays:
         """The UBM's statistics, a row per example."""
         if self.read_statistics is None:
             raise LookupError("this batch has no statistics: the component must set `uses_statistics = True`")
-        return self._once("statistics", self.read_statistics)
+        return ReadOnlyArrays(self.read_statistics())
 
-    @property
+    @cached_property
     def arrays(self) -> Arrays:
         """What the step before gave, a row per example: a backend's models or summaries."""
-        return self._once("arrays", self.read_arrays or dict)
-
-    def _once(self, name: str, read: Callable[[], Arrays]) -> Arrays:
-        """Not `cached_property`: in Python 3.11 its lock would let only one batch load at a time."""
-        if name not in self._loaded:
-            self._loaded[name] = ReadOnlyArrays(read())
-        return self._loaded[name]
+        return ReadOnlyArrays(self.read_arrays() if self.read_arrays else {})
 
     @property
     def vectors(self) -> NDArray[np.float32]:
         """(examples, size) A vector backend's output, after the transforms so far."""
         return self.arrays["vectors"]
 
-    def with_arrays(self, arrays: Arrays) -> "Batch":
+    def with_arrays(self, arrays: Arrays) -> Batch:
         """The same examples, with what a step gave for them."""
         return replace(self, read_arrays=arrays.copy)
 
-    def copy(self) -> "Batch":
+    def copy(self) -> Batch:
         """For one call of a component. What it loads is freed with it, and nothing done to it lasts."""
         recordings = list(map(list, self.recordings))
         lengths = list(self.part_lengths)
         return replace(self, speakers=read_only(self.speakers), recordings=recordings, part_lengths=lengths)
 
-    def take(self, examples: Iterable[int]) -> "Batch":
+    def take(self, examples: Iterable[int]) -> Batch:
         rows = list(examples)
         if rows == list(range(len(self))):
             return self.copy()
@@ -189,7 +182,7 @@ class Batch:
             read_arrays=lambda: _rows(self.arrays, rows),
         ).copy()
 
-    def apart(self) -> "Batch":
+    def apart(self) -> Batch:
         """Each recording of each example, as an example of its own."""
         return Batch(
             speakers=np.repeat(self.speakers, [len(names) for names in self.recordings]),
@@ -213,15 +206,15 @@ class Dataset:
 
     batches: Sequence[Batch]
     seed: int = 0
-    others: Mapping[str, "Dataset"] = field(default_factory=dict)
+    others: Mapping[str, Dataset] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, frames: Sequence[ArrayLike] | None = None, *, seed: int = 0, **data: Any) -> "Dataset":
+    def of(cls, frames: Sequence[ArrayLike] | None = None, *, seed: int = 0, **data: Any) -> Dataset:
         """A data set from memory, which serves every role. Takes what `Batch.of` takes."""
         return cls([Batch.of(frames, **data)], seed)
 
     @classmethod
-    def by_role(cls, batches: Mapping[str, Sequence[Batch]], seed: int) -> "Dataset":
+    def by_role(cls, batches: Mapping[str, Sequence[Batch]], seed: int) -> Dataset:
         sets = {role: cls([batch.copy() for batch in own], seed) for role, own in batches.items()}
         return replace(next(iter(sets.values())), others=sets)
 
@@ -231,7 +224,7 @@ class Dataset:
     def __iter__(self) -> Iterator[Batch]:
         return map(Batch.copy, self.batches)
 
-    def role(self, name: str | None) -> "Dataset":
+    def role(self, name: str | None) -> Dataset:
         """The data of another of the component's roles. The set itself is that of its first."""
         return self.others[name] if name and self.others else self
 

@@ -22,7 +22,7 @@ class Evidence:
     """(trials, parts): a column per fused system, or one column to calibrate."""
     seconds: Array | None = None
     """(trials, 2): the seconds of speech in the enrolment and in the test, where known."""
-    trials: "Trials | None" = None
+    trials: Trials | None = None
     """Their table. `fit` gets targets and non-targets; `apply` gets any trials, with no classes or speakers."""
 
 

@@ -17,7 +17,7 @@ from evalkit.components.base import Trainable
 from evalkit.components.data import Array, Arrays, Batch, Frames, ReadOnlyArrays, read_only
 from evalkit.components.features import FeatureExtractor
 
-Rows = NDArray[np.intp]
+type Rows = NDArray[np.intp]
 SPARSE_SHARE = 1 / 32  # a score on its own costs about as much as 32 in a matrix product
 
 

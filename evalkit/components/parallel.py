@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 _mapper: ContextVar[Callable[..., Iterable[Any]]] = ContextVar("mapper")
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """[function(item) for item in items]: on several threads inside `fit`, `start` and `update`, else in this one."""
     return list(_mapper.get(map)(function, items))
 
@@ -21,11 +18,8 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
 @contextmanager
 def lending(mapper: Callable[..., Iterable[Any]]) -> Iterator[None]:
     """For this thread only, so that a pool's own threads never wait for the pool."""
-    token = _mapper.set(mapper)
-    try:
+    with _mapper.set(mapper):
         yield
-    finally:
-        _mapper.reset(token)
 
 
 @contextmanager
@@ -39,4 +33,4 @@ def with_threads(jobs: int | None = None) -> Iterator[None]:
 
 
 def usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1

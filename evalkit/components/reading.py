@@ -1,7 +1,5 @@
 """From users' lists to tables: corpus readers."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import pluggy
 import xxhash
@@ -23,7 +23,6 @@ from evalkit.errors import InputError, suggest
 from evalkit.hashing import signature
 
 IN_PYTHON = "registered in Python"
-C = TypeVar("C", bound=Component)
 log = logging.getLogger(__name__)
 
 
@@ -144,7 +143,7 @@ class Registry:
                     self._add(Registered(kind, path.stem, path, origin))
         return bool(manager.get_hookcallers(plugin))
 
-    def register(self, component: type[C]) -> type[C]:
+    def register[C: Component](self, component: type[C]) -> type[C]:
         """Add one class. Defining it again, as a rerun notebook cell does, replaces it."""
         if not _is_component(component):
             raise TypeError(f"{component!r} is not a component class with a `name`")
@@ -165,11 +164,11 @@ class Registry:
     def names(self, kind: str) -> list[str]:
         return [name for entry_kind, name in self.entries if entry_kind == kind]
 
-    def classes(self, base: type[C]) -> list[type[C]]:
+    def classes[C: Component](self, base: type[C]) -> list[type[C]]:
         items = (entry.item for entry in self.entries.values())
         return [item for item in items if isinstance(item, type) and issubclass(item, base)]
 
-    def create(self, base: type[C], spec: str | Mapping[str, Any], where: str) -> C:
+    def create[C: Component](self, base: type[C], spec: str | Mapping[str, Any], where: str) -> C:
         """A component from its name, or from a table such as {use = "name", option = 1}."""
         options = {"use": spec} if isinstance(spec, str) else dict(spec)
         name = options.pop("use", None)

@@ -13,7 +13,7 @@ from evalkit.components.data import Array, read_only
 if TYPE_CHECKING:
     from evalkit.trials import Trials
 
-Loss = Callable[[Array], Array]
+type Loss = Callable[[Array], Array]
 
 
 class Roc:
@@ -27,7 +27,7 @@ class Roc:
         self,
         corners: Callable[[], tuple[Array, Array, Array]],
         mean: Callable[[Loss, bool], float | Array],
-        scored: "Callable[[], tuple[Trials, Array]]",
+        scored: Callable[[], tuple[Trials, Array]],
         weights: Callable[[], Array] | None = None,
     ) -> None:
         self._find_corners = corners
@@ -40,9 +40,9 @@ class Roc:
         cls,
         scores: ArrayLike,
         labels: ArrayLike,
-        scored: "Callable[[], tuple[Trials, Array]] | None" = None,
+        scored: Callable[[], tuple[Trials, Array]] | None = None,
         shares: Array | None = None,
-    ) -> "Roc":
+    ) -> Roc:
         """From finite scores, and labels (True for a target) that hold both classes.
 
         `shares` gives each trial's weight in its class's error rate. Without it, all weigh the same.
@@ -64,7 +64,7 @@ class Roc:
             weights = None if shares is None else shares[chosen]
             return float(np.average(loss(read_only(values[chosen])), weights=weights))
 
-        def anonymous() -> "tuple[Trials, Array]":
+        def anonymous() -> tuple[Trials, Array]:
             from evalkit.trials import Trials
 
             return Trials.anonymous(is_target), values
@@ -76,11 +76,11 @@ class Roc:
         return [read_only(array) for array in self._find_corners()]
 
     @cached_property
-    def scored(self) -> "tuple[Trials, Array]":
+    def scored(self) -> tuple[Trials, Array]:
         return self._find_scored()
 
     @property
-    def trials(self) -> "Trials":
+    def trials(self) -> Trials:
         """The row's table of trials, with any spoofs and unlabelled ones."""
         return self.scored[0]
 

@@ -44,11 +44,11 @@ class Voice:
     """(phones, 4) in Hz."""
 
     @classmethod
-    def draw(cls, gender: str, rng: np.random.Generator) -> "Voice":
+    def draw(cls, gender: str, rng: np.random.Generator) -> Voice:
         pitch, scale = (205, 1.13) if gender == "f" else (115, 1.0)
         return cls(pitch, PHONES[:, :4] * scale * rng.lognormal(0, TRACT_SPREAD)).varied(0.1, ACCENT_SPREAD, rng)
 
-    def varied(self, pitch_spread: float, formant_spread: float, rng: np.random.Generator) -> "Voice":
+    def varied(self, pitch_spread: float, formant_spread: float, rng: np.random.Generator) -> Voice:
         formants = self.formants * rng.lognormal(0, formant_spread, self.formants.shape)
         return Voice(self.pitch * rng.lognormal(0, pitch_spread), formants)
 

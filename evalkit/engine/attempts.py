@@ -4,7 +4,7 @@ import errno
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from evalkit.chain.store import Progress, silent
 from evalkit.engine.cache import Cache
@@ -16,11 +16,10 @@ from evalkit.engine.store import CachedStore
 from evalkit.errors import LostEntry
 
 log = logging.getLogger(__name__)
-R = TypeVar("R")
 ATTEMPTS = 20
 
 
-def carry_out(
+def carry_out[R](
     plan: Plan,
     work: Callable[[Runner], R],
     cache: Cache,

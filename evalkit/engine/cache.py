@@ -95,7 +95,7 @@ class Cache:
             try:
                 self._lock.parent.mkdir(parents=True, exist_ok=True)
                 held.enter_context(FileLock(self._lock))
-            except (FileExistsError, NotADirectoryError):
+            except FileExistsError, NotADirectoryError:
                 raise InputError(f"{self.folder} is not a folder, so it cannot be the cache.") from None
             except OSError as error:
                 if error.errno not in _READ_ONLY or not self.folder.is_dir():
@@ -140,7 +140,7 @@ class Cache:
             with suppress(OSError):
                 paths += [f"{folder}/{name}" for name in os.listdir(folder) if OWN_FILE.fullmatch(name)]  # noqa: PTH208
         sizes, used = signatures(paths)[:, :2].T.tolist()
-        files = [file for file in map(CachedFile, paths, sizes, used) if file.size >= 0]
+        files = [file for file in map(CachedFile, paths, sizes, used, strict=True) if file.size >= 0]
         return sorted(files, key=lambda file: file.used_ns)
 
     def size(self) -> int:
@@ -176,6 +176,6 @@ class Cache:
             try:
                 with FileLock(path, timeout=0):
                     path.unlink(missing_ok=True)  # its run was killed
-            except (Timeout, PermissionError):
+            except Timeout, PermissionError:
                 live.append(path)
         return live

@@ -29,7 +29,7 @@ class Degradations:
     """Whether the trials that calibrate get them too."""
 
     @classmethod
-    def of(cls, protocol: Protocol, changes: Settings) -> "Degradations":
+    def of(cls, protocol: Protocol, changes: Settings) -> Degradations:
         calibration = changes.under([""], [CALIBRATION]).get(CALIBRATION, "clean")
         if calibration not in ("clean", "matched"):
             raise InputError(f"{CALIBRATION} must be 'clean' or 'matched', not '{calibration}'.")

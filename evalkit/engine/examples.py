@@ -7,15 +7,12 @@ number of workers or on the order of a list.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 
 from evalkit.chain.store import BATCH_EXAMPLES
 from evalkit.components import UNKNOWN_SPEAKER, Array, Batch, Frames, Need
 from evalkit.engine.packs import INDEX
-
-T = TypeVar("T")
 
 PART = np.dtype(
     [
@@ -45,7 +42,7 @@ class Examples:
     starts: Array
 
     @classmethod
-    def singles(cls, parts: Array) -> "Examples":
+    def singles(cls, parts: Array) -> Examples:
         return cls(parts, np.arange(len(parts) + 1))
 
     def __len__(self) -> int:
@@ -63,13 +60,13 @@ class Examples:
     def speakers(self) -> Array:
         return self.parts["speaker"][self.starts[:-1]]
 
-    def take(self, chosen: Array) -> "Examples":
+    def take(self, chosen: Array) -> Examples:
         sizes = np.diff(self.starts)[chosen]
         starts = np.concatenate([[0], np.cumsum(sizes)])
         places = np.repeat(self.starts[chosen] - starts[:-1], sizes) + np.arange(starts[-1])
         return Examples(self.parts.take(places), starts)
 
-    def without_empty_parts(self) -> "Examples":
+    def without_empty_parts(self) -> Examples:
         spoken = self.parts["count"] > 0
         return Examples(self.parts[spoken], np.concatenate([[0], np.cumsum(spoken)])[self.starts])
 
@@ -85,12 +82,12 @@ class Examples:
             read_frames=read,
         )
 
-    def _by_example(self, of_parts: list[T]) -> list[tuple[T, ...]]:
+    def _by_example[T](self, of_parts: list[T]) -> list[tuple[T, ...]]:
         if self.are_singles:
             return list(zip(of_parts))
         return [tuple(of_parts[start:end]) for start, end in pairwise(self.starts.tolist())]
 
-    def batches(self, whole_speakers: bool, pieces: int = PIECES, rate: float | None = None) -> Iterator["Examples"]:
+    def batches(self, whole_speakers: bool, pieces: int = PIECES, rate: float | None = None) -> Iterator[Examples]:
         """`rate` is in frames per second."""
         reach = np.concatenate([[0], np.cumsum(self.lengths)]) / max(1, (rate or 0) / COUNTED_PER_SECOND)
         target = np.clip(reach[-1] / pieces, SMALLEST_BATCH_FRAMES, BATCH_FRAMES)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from evalkit.chain.store import Advance, Executor, Progress, R
+from evalkit.chain.store import Advance, Executor, Progress
 from evalkit.components.parallel import lending, usable_cpus
 
 _THREAD_COUNTS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
@@ -60,7 +60,7 @@ class Pool(Executor):
         self._count_slots = slots
         self.slots = slots()
 
-    def in_order(self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int) -> Iterator[R]:
+    def in_order[R](self, tasks: Sequence[Callable[[], R]], advance: Advance, ahead: int) -> Iterator[R]:
         waiting = deque(tasks)
         futures = deque[Any]()
         self.slots = self._count_slots()

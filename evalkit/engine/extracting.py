@@ -38,7 +38,7 @@ class Features:
     front_end: FrontEnd = field(compare=False)
 
     @classmethod
-    def of(cls, front_end: FrontEnd, store: CachedStore) -> "Features":
+    def of(cls, front_end: FrontEnd, store: CachedStore) -> Features:
         seeds = [alteration.seed for alteration in front_end.alterations]
         is_copy = front_end.copy is not None  # the same augmenter hears other samples as an audio stage
         components = list(map(store.key, front_end.components()))

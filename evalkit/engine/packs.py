@@ -30,7 +30,7 @@ INDEX = np.dtype(
     ]
 )
 TRAILER = np.dtype([("rows", "<u8"), ("checksum", "<u8")])
-Location = tuple[Path | str, tuple[Any, ...]]
+type Location = tuple[Path | str, tuple[Any, ...]]
 """The folder of some packs, and a row of their index."""
 
 

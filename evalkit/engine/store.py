@@ -20,7 +20,7 @@ from evalkit.engine.keys import ComponentKeys
 from evalkit.errors import PluginError
 from evalkit.hashing import digest
 
-Work = tuple[Batch, dict[bytes, int]]  # and the rows to compute, by their keys
+type Work = tuple[Batch, dict[bytes, int]]  # and the rows to compute, by their keys
 LAST_PIECES = 16
 
 

@@ -42,7 +42,7 @@ def is_usual(fuser: Fuser) -> bool:
     return fuser.default and all(value == type(fuser).model_fields[name].default for name, value in fuser)
 
 
-def calibrate(fuser: Fuser, trials: Trials, parts: Sequence[Array], condition: str) -> "LeaveTwoOut":
+def calibrate(fuser: Fuser, trials: Trials, parts: Sequence[Array], condition: str) -> LeaveTwoOut:
     """On targets and non-targets, with each part's scores."""
     return ByRegression(trials, parts, condition) if is_usual(fuser) else ByFuser(fuser, trials, parts, condition)
 

@@ -27,7 +27,7 @@ from evalkit.trials import SECONDS, Trials
 
 USE_OF: dict[Role, str] = {"known": ENROLL, "questioned": TEST}
 LEAST_SPEECH_SECONDS = 1
-Findings = dict[str, Any]
+type Findings = dict[str, Any]
 """Some of the fields of a `Case`."""
 
 

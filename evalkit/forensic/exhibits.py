@@ -23,7 +23,7 @@ class CaseFile:
     hearing: Hearing
 
     @classmethod
-    def read(cls, role: Role, path: Path, channel: Channel) -> "CaseFile":
+    def read(cls, role: Role, path: Path, channel: Channel) -> CaseFile:
         source = Source(str(path.absolute()), channel)
         try:
             sound = next(decode([source]))
@@ -67,5 +67,5 @@ def _format(path: Path) -> str:
     try:
         with path.open("rb") as file, av.open(file, "r") as container:
             return f"{container.format.long_name}; {container.streams.audio[0].codec_context.codec.long_name}"
-    except (av.FFmpegError, AttributeError):  # a coding that only another library knows
+    except av.FFmpegError, AttributeError:  # a coding that only another library knows
         return "unnamed"

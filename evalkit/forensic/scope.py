@@ -43,7 +43,7 @@ class Scope:
     @classmethod
     def hear(
         cls, protocol: Protocol, stages: Mapping[Role, Sequence[AudioStage]], rate: int, seed: int, store: CachedStore
-    ) -> "Scope":
+    ) -> Scope:
         condition = only_condition(protocol)
         sides: dict[Role, Array] = {
             "known": condition.enroll_rows[condition.enroll_starts[:-1]],

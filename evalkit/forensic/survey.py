@@ -65,7 +65,7 @@ def survey(
                     "The case's speakers must not be among those: take them out of the protocol."
                 )
         speech = np.split(heard["speech"], heard["speech ends"][:-1])
-        surveyed = map(Surveyed, heard["fingerprints"].tolist(), heard["rates"].tolist(), speech)
+        surveyed = map(Surveyed, heard["fingerprints"].tolist(), heard["rates"].tolist(), speech, strict=True)
         yield from zip(rows[group].tolist(), surveyed, strict=True)
 
 

@@ -14,7 +14,7 @@ from evalkit.errors import InputError
 from evalkit.options import has_path, located
 from evalkit.text import readable
 
-StageSpec = str | Mapping[str, Any]
+type StageSpec = str | Mapping[str, Any]
 _NEXT_OPTION = re.compile(r",(?=\s*\w+\s*=)")  # a path may hold a comma too
 
 

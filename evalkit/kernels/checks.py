@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-Floats = NDArray[np.float32]
+type Floats = NDArray[np.float32]
 
 
 def checked(values: ArrayLike, name: str, shape: tuple[int | None, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:

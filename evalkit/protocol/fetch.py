@@ -3,7 +3,7 @@
 import logging
 import os
 import shutil
-import sys
+import tarfile
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,12 +17,9 @@ from evalkit.components.registry import installed
 from evalkit.errors import InputError
 from evalkit.options import Options, read_toml
 
-if sys.version_info >= (3, 11, 4):  # the first with extraction filters
-    import tarfile
-else:
-    from backports import tarfile  # type: ignore[no-redef]
-
-DownloadProgress = Callable[[str, int, int], None]  # an archive's name, its bytes so far, and its size (0 if unknown)
+type DownloadProgress = Callable[
+    [str, int, int], None
+]  # an archive's name, its bytes so far, and its size (0 if unknown)
 
 
 class Archive(Options):
@@ -124,5 +121,5 @@ def _unpack(file: Path, folder: Path, url: str) -> None:
             archive.extractall(folder, filter="data")
     except tarfile.FilterError as error:
         raise InputError(f"{url}: it is not safe to unpack: {error}.") from None
-    except (tarfile.TarError, EOFError, zlib.error):
+    except tarfile.TarError, EOFError, zlib.error:
         raise InputError(f"{url}: not a tar archive, or a damaged one.") from None

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -24,8 +23,6 @@ from evalkit.trials import NONTARGET, TARGET
 _FEATURE_SUFFIXES = (".ark", ".npy", ".htk", ".mfc", ".mfcc", ".fbank", ".plp", ".fea", ".prm")
 _THREADS = 8  # they mostly wait on the disk
 _FILES_PER_TASK = 32
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -137,11 +134,10 @@ class _Files:
         return is_archived_wave(source.path) if suffix else not file.lower().endswith(_FEATURE_SUFFIXES)
 
 
-def _in_threads(work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
-    """In slices, so that a million files do not wait as a million futures, and Ctrl-C is quick."""
+def _in_threads[T, R](work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """A few at a time, so that a million files do not wait as a million futures, and Ctrl-C is quick."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        for start in range(0, len(items), 1024):
-            yield from pool.map(work, items[start : start + 1024])
+        yield from pool.map(work, items, buffersize=1024)
 
 
 def _header(source: Source) -> AudioInfo | str:

@@ -12,7 +12,7 @@ from evalkit.protocol.schema import ListFile
 from evalkit.tables import Meaning, Table, find_files, read_table
 from evalkit.tables.rows import filtered
 
-Read = Callable[[Path, Meaning], Table | pl.DataFrame]
+type Read = Callable[[Path, Meaning], Table | pl.DataFrame]
 
 
 @dataclass

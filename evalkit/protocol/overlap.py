@@ -14,7 +14,7 @@ from evalkit.tables.ids import numbered
 
 class Overlaps:
     @classmethod
-    def of_files(cls, protocol: Protocol, rows: Rows, digests: Mapping[str, str | None]) -> "Overlaps":
+    def of_files(cls, protocol: Protocol, rows: Rows, digests: Mapping[str, str | None]) -> Overlaps:
         """Files with no digest are told apart by their paths, and recordings with no path by their ids."""
         own = "\0" + protocol.recordings["id"].gather(rows)
         audio = protocol.audio[rows].with_columns(pl.col("path").fill_null(own), row=rows)
@@ -34,7 +34,7 @@ class Overlaps:
         return cls(protocol, spans.explode("channel"))
 
     @classmethod
-    def of_sounds(cls, protocol: Protocol, fingerprints: Array) -> "Overlaps":
+    def of_sounds(cls, protocol: Protocol, fingerprints: Array) -> Overlaps:
         """From a number for each recording's decoded samples, or 0. It finds a copy in another lossless format."""
         rows = np.flatnonzero(fingerprints)
         contents = np.unique(fingerprints[rows], return_inverse=True)[1]

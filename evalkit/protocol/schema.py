@@ -12,7 +12,7 @@ from evalkit.tables.meaning import Filter, Meaning, Texts
 BACKGROUND_SET = "background"
 
 
-Count = int | dict[str, int]  # in all, or for each value of the partition
+type Count = int | dict[str, int]  # in all, or for each value of the partition
 
 
 class ListFile(Meaning):

@@ -80,7 +80,7 @@ def _speaker_count(text: str, able: int, free: int) -> int:
 
 def _shared_out(count: int, room: NDArray[np.int64]) -> NDArray[np.int64]:
     """In proportion to each group's room."""
-    return np.diff(count * room.cumsum() // max(1, room.sum()), prepend=0)
+    return np.diff(count * room.cumsum() // max(1, int(room.sum())), prepend=0)
 
 
 def make_lists(

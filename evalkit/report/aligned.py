@@ -18,7 +18,7 @@ LABEL_SHARE = 0.4
 _TONES = {"": "", "best": "bold", "better": "bold green", "worse": "bold red"}
 
 
-def alignments(table: ResultTable, room: int) -> list[list["Aligned"]]:
+def alignments(table: ResultTable, room: int) -> list[list[Aligned]]:
     """The ways to fit a table into this many characters, each as its pieces, the best first."""
 
     def pieces(stacked: bool, tight: bool) -> list[Aligned]:

@@ -88,7 +88,7 @@ class Chart:
 
 
 WORDS_ONLY = Style("none")
-Drawn = tuple[list[Panel], dict[str, Style]]
+type Drawn = tuple[list[Panel], dict[str, Style]]
 """A chart's panels, and its legend."""
 
 

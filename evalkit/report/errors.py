@@ -9,7 +9,7 @@ from evalkit.diagnosis import Diagnosis
 from evalkit.report.table import Cell, Column, Line, Listing, ResultTable, Summary
 from evalkit.text import show
 
-Finding = dict[str, Any]
+type Finding = dict[str, Any]
 
 _WITHOUT = {
     "nothing": "all trials",

@@ -49,7 +49,7 @@ def check_plots(kinds: Sequence[str], file_type: str) -> None:
 
 def figures(
     results: Results, kinds: Sequence[str] = (), at: Sequence[str] = (), drawing: Drawing = USUAL
-) -> dict[str, "Figure"]:
+) -> dict[str, Figure]:
     """Matplotlib figures named KIND-CONDITION, of these kinds or of all that the results allow. Notebooks show them.
 
     `at` chooses the sweep points whose curves are drawn, as '5,20' or as 'background.minutes=5,20'.
@@ -98,13 +98,13 @@ def _name(chart: Chart, drawing: Drawing) -> str:
     return "-".join(filter(None, [chart.kind, chart.condition, "" if chart.kind == "sweep" else drawing.together]))
 
 
-def _png(figure: "Figure") -> bytes:
+def _png(figure: Figure) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110, bbox_inches="tight")
     return image.getvalue()
 
 
-def _figure(chart: Chart, size: tuple[float, float] | None) -> "Figure":
+def _figure(chart: Chart, size: tuple[float, float] | None) -> Figure:
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
 
@@ -128,7 +128,7 @@ def _figure(chart: Chart, size: tuple[float, float] | None) -> "Figure":
     return figure
 
 
-def _draw(axes: "Axes", panel: Panel) -> None:
+def _draw(axes: Axes, panel: Panel) -> None:
     for x, y, style in panel.traces:
         if style.shape == "area":
             axes.fill(x, y, color=style.color, alpha=0.16, linewidth=0)

@@ -15,7 +15,7 @@ from evalkit.report.verdict import verdict
 from evalkit.report.wording import MARK, SELF_CALIBRATED, cross_validated, grouped, self_calibrated, system_label
 from evalkit.text import settings, show
 
-Placed = Row | Comparison
+type Placed = Row | Comparison
 
 _FOLD_FROM_CONDITIONS = 6
 _FOLD_MOST_GROUPS = 4
@@ -38,7 +38,7 @@ def summarize(results: Results, details: bool = True) -> Summary:
     return Summary(tables, listings, results.notes, verdict(results))
 
 
-def _figures(results: Results, usual: "_Arrangement", at_threshold: "_Arrangement") -> Iterator[ResultTable]:
+def _figures(results: Results, usual: _Arrangement, at_threshold: _Arrangement) -> Iterator[ResultTable]:
     for by, rows in grouped(results.rows, lambda row: tuple(row.group)).items():
         table = usual.figures(rows, _title(by))
         yield table if by else replace(table, caption=f"{results.caption} {table.caption}".strip())
@@ -47,7 +47,7 @@ def _figures(results: Results, usual: "_Arrangement", at_threshold: "_Arrangemen
             yield replace(table, caption=f"{decisions.threshold_caption(results, rows)} {table.caption}".strip())
 
 
-def _differences(results: Results, usual: "_Arrangement", at_threshold: "_Arrangement") -> Iterator[ResultTable]:
+def _differences(results: Results, usual: _Arrangement, at_threshold: _Arrangement) -> Iterator[ResultTable]:
     for by, pairs in grouped(results.group_comparisons, lambda pair: tuple(pair.group)).items():
         yield replace(at_threshold.differences(pairs, ""), title=f"Each group minus the other trials{_by(by)}")
     for (_, by), pairs in grouped(results.comparisons, lambda pair: (pair.baseline, tuple(pair.group))).items():
@@ -55,7 +55,7 @@ def _differences(results: Results, usual: "_Arrangement", at_threshold: "_Arrang
         yield replace(at_threshold.differences(pairs, f" at the threshold{_by(by)}"), minor=bool(by))
 
 
-def _grid_breakdowns(results: Results, usual: "_Arrangement") -> list[ResultTable]:
+def _grid_breakdowns(results: Results, usual: _Arrangement) -> list[ResultTable]:
     by_columns = grouped(results.rows, lambda row: tuple(row.group))
     return [usual.figures(rows, _title(by)) for by, rows in by_columns.items() if by]
 

@@ -35,7 +35,7 @@ def _points(trace: Trace, panel: Panel) -> list[list[float]]:
 
 
 @cache
-def templates() -> "Environment":
+def templates() -> Environment:
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(

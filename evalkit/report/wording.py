@@ -1,20 +1,17 @@
 """How every output names rows and their settings."""
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from evalkit.analysis.results import Row
 from evalkit.analysis.scored import Place
 from evalkit.text import settings
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
-
 MARK = "\N{DAGGER}"
 SELF_CALIBRATED = "Weights fitted on these same trials, so the figures are optimistic."
 
 
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+def grouped[T, K: Hashable](items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     groups: dict[K, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

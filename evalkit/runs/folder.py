@@ -177,7 +177,7 @@ def _read_results(folder: Path) -> Results:
     path = folder / RESULTS
     try:
         return Results.from_json(path.read_bytes(), path)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         if interrupted(folder):
             raise InputError(
                 f"{folder}: a run was stopped while it wrote here. Run it again; nothing is lost."
@@ -190,7 +190,7 @@ def _read_results(folder: Path) -> Results:
 def _read_index(folder: Path) -> _Index:
     try:
         return _Index.model_validate_json((folder / FILE_LIST).read_bytes())
-    except (OSError, ValidationError):
+    except OSError, ValidationError:
         raise InputError(f"{folder / FILE_LIST}: missing or damaged, so the run's scores cannot be found.") from None
 
 

@@ -38,7 +38,7 @@ class ByDuration:
     least_seconds: Mapping[str, float]
 
     @classmethod
-    def load(cls, fuser: Fuser, description: Mapping[str, Any], arrays: Arrays) -> "ByDuration":
+    def load(cls, fuser: Fuser, description: Mapping[str, Any], arrays: Arrays) -> ByDuration:
         whole = Calibration(fuser, under("fuser", arrays), description["calibrated_on"])
         if "usual_seconds" not in description:
             bounds = np.array([[-UNKNOWN_BOUND, UNKNOWN_BOUND]])
@@ -54,7 +54,7 @@ class ByDuration:
         return {"usual_seconds": self.usual_seconds, "least_seconds": self.least_seconds}, arrays
 
     @classmethod
-    def fit(cls, runner: Runner, system: System, source: str, seed: int) -> "ByDuration":
+    def fit(cls, runner: Runner, system: System, source: str, seed: int) -> ByDuration:
         """On the trials of `source`, whole and cropped. A cropped enrolment is of its first recording."""
         lengths = {}
         for use, seconds in _seconds(runner.usable_scores(system, source, seed)[0]).items():

@@ -28,7 +28,7 @@ class Guards:
     partitions: Sequence[str]
 
     @classmethod
-    def load(cls, description: Mapping[str, Any], arrays: Arrays, partitions: Sequence[str]) -> "Guards":
+    def load(cls, description: Mapping[str, Any], arrays: Arrays, partitions: Sequence[str]) -> Guards:
         judge = PartitionJudge(partitions, **arrays) if arrays else None
         if "traits" not in description and partitions == ["f", "m"]:  # format 1
             judge = PartitionJudge.by_pitch(VOICE_SIZE)

@@ -49,7 +49,7 @@ class Hearing:
     samples: Array
 
     @classmethod
-    def of(cls, sound: Audio) -> "Hearing":
+    def of(cls, sound: Audio) -> Hearing:
         samples = resample(sound.samples, sound.sample_rate, RATE)
         return cls(np.pad(samples, (0, max(0, RATE // 2 - len(samples)))))
 
@@ -72,13 +72,14 @@ class Hearing:
         likeness = np.sum(ripple[8:] * ripple[:-8], axis=1)[active[8:] & active[:-8]]  # 80 ms apart
         onsets = self.onsets[: 100 * MOST_SECONDS] - self.onsets.mean()
         lags = range(15, min(120, len(onsets) // 2))
+        repeated = max((onsets[lag:] @ onsets[:-lag] for lag in lags), default=0)
         return {
             "modulation": float(np.maximum(levels, np.quantile(levels, 0.95) - 30).std()),
             "voicing": len(self._pitches) / np.count_nonzero(active),
             "articulation": float(np.sqrt(np.abs(spreads).sum())),
             "breadth": float(np.mean(power[active] > 1e-4 * power[active].max(axis=1, keepdims=True))),
             "movement": 1 - float(np.quantile(likeness, 0.75)) if len(likeness) else 0,
-            "freedom": 1 - max((onsets[lag:] @ onsets[:-lag] for lag in lags), default=0) / (onsets @ onsets + 1e-9),
+            "freedom": 1 - float(repeated / (onsets @ onsets + 1e-9)),
         }
 
     @property

@@ -22,7 +22,7 @@ class PartitionJudge:
     """(partitions, partitions) How far a voice of each one may lie on the way to each other one's centre."""
 
     @classmethod
-    def fit(cls, names: Sequence[str], voices: Sequence[Array]) -> "PartitionJudge | None":
+    def fit(cls, names: Sequence[str], voices: Sequence[Array]) -> PartitionJudge | None:
         """`voices` has (recordings, size) for each name. Centres are medians, since some labels are wrong."""
         if len(names) < 2 or min(map(len, voices)) < FEWEST_RECORDINGS:
             return None
@@ -39,7 +39,7 @@ class PartitionJudge:
         return judge if min(right) >= LEAST_ACCURACY else None
 
     @classmethod
-    def by_pitch(cls, size: int) -> "PartitionJudge":
+    def by_pitch(cls, size: int) -> PartitionJudge:
         """For genders, where no recordings are at hand: adults' usual pitches are 200 and 120 Hz."""
         median_pitch = np.eye(size)[1]
         centres = np.outer(np.log([200, 120]), median_pitch)

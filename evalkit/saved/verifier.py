@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -27,8 +27,8 @@ from evalkit.trials import SECONDS, UNLABELLED, Side, Trials
 SYSTEM, SPEAKER = "evalkit system", "evalkit speaker"
 SHORTEST_SECONDS = 0.5  # for judging whether it is speech
 LIKELIEST = 5  # a speaker's own enrolment scores far above any other voice
-Recording: TypeAlias = str | Path | Audio
-Channel: TypeAlias = int | Literal["mix"] | None
+type Recording = str | Path | Audio
+type Channel = int | Literal["mix"] | None
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Speaker:
         container.write(Path(path), SPEAKER, description, self.arrays, replace)
 
     @classmethod
-    def load(cls, path: str | Path) -> "Speaker":
+    def load(cls, path: str | Path) -> Speaker:
         description, arrays, _ = container.read(Path(path), SPEAKER)
         return cls(**description, arrays=arrays)
 
@@ -154,7 +154,7 @@ class Verifier:
         return sorted(verdicts, key=lambda verdict: (-round(verdict.llr, 9), -verdict.score))
 
     def _models(self, partition: str | None, sounds: Sequence[Named]) -> Arrays:
-        arrays = Arrays()
+        arrays: Arrays = {}
         for number, part in enumerate(self._parts_of(partition)):
             arrays |= nest(str(number), part.enroll(sounds))
         return arrays

@@ -35,7 +35,7 @@ def plain_rows(passage: Passage, layout: Layout) -> Cells | None:
     header = separator.join(map(str, range(len(layout.columns))))
     try:
         cells = pl.read_csv(f"{header}\n{text}".encode(), separator=separator, quote_char=None, infer_schema=False)
-    except (pl.exceptions.PolarsError, ValueError):
+    except pl.exceptions.PolarsError, ValueError:
         return None
     if cells.height != passage.lines or any(column.has_nulls() for column in cells):
         return None

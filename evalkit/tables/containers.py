@@ -20,7 +20,7 @@ from evalkit.errors import InputError, first_few, import_extra
 from evalkit.kernels.files import read_spans
 from evalkit.tables.meaning import Meaning
 
-NamedArrays = dict[str, NDArray[Any]]
+type NamedArrays = dict[str, NDArray[Any]]
 
 NPY, NPZ, MAT, HDF5 = "a NumPy array", "a NumPy archive", "a MATLAB file", "an HDF5 file"
 WORKBOOK, GZIP, UTF16 = "a workbook", "a gzip file", "UTF-16 text"

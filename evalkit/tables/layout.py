@@ -15,7 +15,7 @@ _SEPARATORS = ("\t", ";", ",", SPACES)
 _TITLE_LINES = 20
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
-Lines = Sequence[tuple[int, str]]  # each one's number and text
+type Lines = Sequence[tuple[int, str]]  # each one's number and text
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ def _as_texts(value: Any) -> list[Any]:
     return [str(each) if isinstance(each, int | float) else each for each in values]
 
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]  # one value, or a list of them
+type Texts = Annotated[tuple[str, ...], BeforeValidator(_as_texts)]  # one value, or a list of them
 
 
 class Filter(Options):

@@ -26,7 +26,7 @@ class Passage(NamedTuple):
     lines: int
 
     @classmethod
-    def of(cls, text: str, first_line: int) -> "Passage":
+    def of(cls, text: str, first_line: int) -> Passage:
         return cls(first_line, text, text.count("\n") + 1)
 
 

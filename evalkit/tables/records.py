@@ -47,7 +47,7 @@ def as_text(path: Path, array: NDArray[Any]) -> pl.Series:
         return pl.Series(numbers).cast(pl.String).str.strip_suffix(".0")
     try:
         words = pl.Series(array.tolist()).cast(pl.String)
-    except (TypeError, ValueError, pl.exceptions.PolarsError):
+    except TypeError, ValueError, pl.exceptions.PolarsError:
         raise InputError(f"{path}: one of its arrays holds neither real numbers nor UTF-8 text.") from None
     return in_one_form(words.str.strip_chars())
 
@@ -69,7 +69,7 @@ def json_table(path: Path, lines: Iterable[tuple[int, str]]) -> Table:
     require_few_columns(path, len(keys))
     try:
         columns = {key: pl.Series([_json_cell(record.get(key)) for record in records], dtype=pl.String) for key in keys}
-    except (UnicodeError, TypeError):
+    except UnicodeError, TypeError:
         raise InputError(f"{path}: it has an escape that is no character.") from None
     cells = {column_name(key): each.str.strip_chars().str.normalize("NFC") for key, each in columns.items()}
     return Table(path, pl.DataFrame(cells).select(pl.all().replace("", None)), pl.Series(numbers), has_header=True)

@@ -59,7 +59,7 @@ class Table:
     """What the user said of it."""
 
     @classmethod
-    def of(cls, path: Path, rows: "Table | pl.DataFrame") -> "Table":
+    def of(cls, path: Path, rows: Table | pl.DataFrame) -> Table:
         """A table as it is, or a frame's values as text."""
         return rows if isinstance(rows, Table) else cls(path, rows.cast(pl.String), has_header=True)
 

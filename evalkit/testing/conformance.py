@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from threading import Barrier
 from typing import Any
 
 import numpy as np
@@ -178,7 +179,8 @@ class _Checks:
         advice = "Write to nothing that calls share, or set `thread_safe = False`."
         alone = [task() for task in self._tasks()]
         for _ in range(THREAD_ROUNDS):
-            with _eager_switching(), ThreadPoolExecutor(THREADS) as pool:
+            start = Barrier(THREADS)  # on a busy machine, one thread could otherwise end before the next begins
+            with _eager_switching(), ThreadPoolExecutor(THREADS, initializer=start.wait) as pool:
                 together = list(pool.map(operator.call, self._tasks()))
             for found, expected in zip(together, alone, strict=True):
                 if problem := self._difference(found, "when threads share the component", advice, expected=expected):

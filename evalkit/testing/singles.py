@@ -100,9 +100,12 @@ class Extracting(Subject):
         extractor = learnt.component
         if not (self.sounds and extractor.keeps("extract_each", "extract")):
             return None
-        heard = [(Audio(samples, self.rate), b"", Signals()) for samples in self.sounds.values()]
+        heard: list[tuple[Audio, bytes, Signals]] = [
+            (Audio(samples, self.rate), b"", {}) for samples in self.sounds.values()
+        ]
         together = FrontEnd(extractor, self.rate).frames_of_each(heard)
-        alike = all(map(np.array_equal, together, (self._frames(extractor, name) for name in self.sounds)))
+        apart = [self._frames(extractor, name) for name in self.sounds]
+        alike = len(together) == len(apart) and all(map(np.array_equal, together, apart, strict=True))
         return None if alike else "`extract_each` gives other frames than `extract`."
 
     def _frames(self, extractor: FeatureExtractor, name: str) -> Array:

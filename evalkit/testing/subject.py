@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 from evalkit.components import Array, Arrays, Component, Trainable
 from evalkit.components.data import ReadOnlyArrays
 
-Outputs: TypeAlias = dict[tuple[str, int], Array]
+type Outputs = dict[tuple[str, int], Array]
 """By the method that gave it, and the item's number."""
 
 
@@ -16,7 +16,7 @@ class Learnt:
     component: Any
     state: Arrays = field(default_factory=dict)
 
-    def fresh(self) -> "Learnt":
+    def fresh(self) -> Learnt:
         """As a run loads it: a new object that has only the options, the state, and what it builds on."""
         state = ReadOnlyArrays(self.state)
         component = self.component
@@ -46,7 +46,7 @@ class Subject:
         """The parts of training that a run spreads over threads."""
         return []
 
-    def renamed(self) -> "Subject | None":
+    def renamed(self) -> Subject | None:
         """The same, with ids that say nothing. None for a kind that is given no ids."""
         return None
 

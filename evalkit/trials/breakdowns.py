@@ -21,7 +21,7 @@ EACH = "each"
 _NAMES = ("model", "test", "speaker", "session")  # never amounts, though they may be numbers
 _SIDES = {"enroll": "model", "enrol": "model"}
 
-Groups = list[tuple[dict[str, str], NDArray[np.uint32]]]
+type Groups = list[tuple[dict[str, str], NDArray[np.uint32]]]
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _SIDE = "^[abAB]$"
 _FLAG = r"(?i)^([-+.,\de]+|[ynft]|yes|no|true|false)$"  # a label, or any other yes or no
 _NUMBER = r"(?i)^[-+\u2212]?([.,]?\d[\d.,]*(e[-+]?\d+)?|nan|inf)$"
 
-Roles = dict[str, str | None]
+type Roles = dict[str, str | None]
 
 
 class Guesser:

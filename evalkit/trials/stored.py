@@ -80,7 +80,7 @@ def _filled(side: Side, path: Path) -> Side:
     try:
         known = side.ids.to_frame("id").join(_read_text(path), "id", "left", validate="1:1", maintain_order="left")
         columns = _unmarked(known.drop("id")).with_columns(pl.col(f"^{SECONDS}$").cast(pl.Float64))
-    except (OSError, pl.exceptions.PolarsError):
+    except OSError, pl.exceptions.PolarsError:
         raise InputError(f"{path}: missing or damaged. Restore it, or copy the key out of the run.") from None
     return replace(side, columns=columns)
 

@@ -62,10 +62,10 @@ class Side:
         """Null where unknown."""
         return self.columns.get_column("speaker", default=self.ids.clear(len(self)))
 
-    def with_column(self, name: str, values: Any) -> "Side":
+    def with_column(self, name: str, values: Any) -> Side:
         return replace(self, columns=pl.DataFrame(self.columns.to_dict() | {name: values}))
 
-    def take(self, trials: NDArray[Any]) -> "Side":
+    def take(self, trials: NDArray[Any]) -> Side:
         index = self.index[trials]
         used = np.bincount(index, minlength=len(self)) > 0
         renumbered = np.cumsum(used, dtype=np.int32) - 1
@@ -133,7 +133,7 @@ class Trials:
     def count(self, trial_class: int) -> int:
         return int(np.count_nonzero(self.classes == trial_class))
 
-    def take(self, chosen: NDArray[Any]) -> "Trials":
+    def take(self, chosen: NDArray[Any]) -> Trials:
         """The trials that a mask or row numbers choose."""
         rows = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
         models = self.models.take(rows)
@@ -142,20 +142,20 @@ class Trials:
         return replace(self, models=models, tests=tests, classes=self.classes[rows], columns=columns, lines=None)
 
     @property
-    def judged(self) -> "Trials":
+    def judged(self) -> Trials:
         return self if self._only_judged is None else self._only_judged
 
     @cached_property
-    def _only_judged(self) -> "Trials | None":
+    def _only_judged(self) -> Trials | None:
         """None if all are. A table that kept itself would hold its memory until the next full collection."""
         return None if self.is_judged.all() else self.take(self.is_judged)
 
-    def with_column(self, name: str, of_models: Any, of_tests: Any) -> "Trials":
+    def with_column(self, name: str, of_models: Any, of_tests: Any) -> Trials:
         """With a value for each model and each test."""
         models = self.models.with_column(name, of_models)
         return replace(self, models=models, tests=self.tests.with_column(name, of_tests))
 
-    def without(self, name: str) -> "Trials":
+    def without(self, name: str) -> Trials:
         models, tests = (replace(side, columns=side.columns.drop(name, strict=False)) for side in self.sides.values())
         return replace(self, models=models, tests=tests)
 

@@ -23,8 +23,8 @@ def _rising(span: tuple[float, float]) -> tuple[float, float]:
     return span
 
 
-Seconds = Annotated[float, Field(ge=0.1, le=3600)]
-Decibels = Annotated[float, Field(ge=-20, le=100)]
+type Seconds = Annotated[float, Field(ge=0.1, le=3600)]
+type Decibels = Annotated[float, Field(ge=-20, le=100)]
 
 
 class Channel(Augmenter):

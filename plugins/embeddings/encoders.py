@@ -55,7 +55,7 @@ class Encoder:
     """For each call."""
 
     @classmethod
-    def load(cls, item: Any, arguments: Mapping[str, Any], given: Mapping[str, Any]) -> "Encoder":
+    def load(cls, item: Any, arguments: Mapping[str, Any], given: Mapping[str, Any]) -> Encoder:
         """`given` has the sample rate, and the device and the checkpoint if the user chose them."""
         unused = given.keys() - parameters(item).keys()
         if is_loader(item):

@@ -14,7 +14,7 @@ _WINDOWS = {"hann": "hanning", "hanning": "hanning", "hamming": "hamming"}
 _SCALES = {"0": 32768, "1": 1}
 
 # For each front end: a key of the metadata, the option that it states, and how to read its text.
-Keys = dict[str, tuple[str, Callable[[str], Any]]]
+type Keys = dict[str, tuple[str, Callable[[str], Any]]]
 _ANY: Keys = {"sample_rate": ("rate", int)}
 _KEYS: dict[str, Keys] = {
     "waveform": {"normalize_samples": ("scale", _SCALES.__getitem__)},
@@ -46,7 +46,7 @@ def stated_options(metadata: Mapping[str, str], front_end: str) -> dict[str, Any
         if key in metadata:
             try:
                 options[option] = read(metadata[key])
-            except (KeyError, ValueError):
+            except KeyError, ValueError:
                 raise InputError(
                     f"its metadata has {key} = '{metadata[key]}', which the features '{front_end}' cannot follow. "
                     "Give `features` yourself, with backend.metadata = false."

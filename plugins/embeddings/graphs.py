@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-Node = Any
+type Node = Any
 FIRST_OPSET = 13  # from which Squeeze and Unsqueeze take their axes as an input
 ON_EACH_VALUE = ("Relu", "Sigmoid", "Tanh")
 REPETITION = ["Slice", "Reshape", "Expand", "Unsqueeze", "AveragePool"]  # from the result backwards

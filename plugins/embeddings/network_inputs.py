@@ -124,7 +124,8 @@ class NemoMels(NetworkInput):
         if not self.standardise:
             return frames
         frames = kernels.standardise(frames, scale=False)
-        return frames / (frames.std(axis=0, ddof=1, dtype=np.float64) + NEMO_DEVIATION_OFFSET).astype(np.float32)
+        deviations = frames.std(axis=0, ddof=1, dtype=np.float64) + NEMO_DEVIATION_OFFSET
+        return np.divide(frames, deviations, dtype=np.float32)
 
 
 @lru_cache(maxsize=16)

@@ -25,8 +25,8 @@ from evalkit.tables import (
 from . import kaldi
 from .arrays import finite_floats, load_npy, opening
 
-ReadOne = Callable[[int], Array]
-ReadBlock = Callable[[Array], Array | None]
+type ReadOne = Callable[[int], Array]
+type ReadBlock = Callable[[Array], Array | None]
 """Gives many rows at once, or None where they are not stored alike."""
 
 

@@ -34,7 +34,7 @@ class _Class(NamedTuple):
     """(inputs, trials)"""
     shares: Array
 
-    def thinned(self) -> "_Class":
+    def thinned(self) -> _Class:
         stride = len(self.shares) // FEW_OF_A_CLASS + 1
         return _Class(self.inputs[:, ::stride], self.shares[::stride])
 

@@ -11,7 +11,7 @@ from evalkit.errors import InputError
 from evalkit.tables import Table, read_table
 
 _COLUMNS = ("id", "path", "channel", "start", "duration", "speaker", "gender", "session", "language")
-Fields = dict[str, Any]
+type Fields = dict[str, Any]
 
 
 def is_manifest(table: Table) -> bool:

@@ -26,17 +26,17 @@ class ScaledStatistics:
     sums: Array  # (examples, components, dimensions)
 
     @classmethod
-    def of(cls, batch: Batch, ubm_state: Arrays) -> "ScaledStatistics":
+    def of(cls, batch: Batch, ubm_state: Arrays) -> ScaledStatistics:
         sums = batch.statistics["sums"] / np.sqrt(ubm_state["variances"], dtype=np.float32)
         return cls(np.asarray(batch.statistics["counts"], np.float32), np.asarray(sums, np.float32))
 
     def __len__(self) -> int:
         return len(self.counts)
 
-    def __getitem__(self, rows: slice | Array) -> "ScaledStatistics":
+    def __getitem__(self, rows: slice | Array) -> ScaledStatistics:
         return ScaledStatistics(self.counts[rows], self.sums[rows])
 
-    def without(self, offsets: Array) -> "ScaledStatistics":
+    def without(self, offsets: Array) -> ScaledStatistics:
         """Centred on means that are moved by each example's offsets."""
         return ScaledStatistics(self.counts, self.sums - self.counts[:, :, None] * offsets)
 
@@ -80,7 +80,7 @@ class Subspace:
             # A component that saw no frames keeps its loadings, and the objective still cannot fall.
             damping = DAMPING * (weighted[:, diagonal].mean(axis=1, keepdims=True) + DAMPING)
             weighted[:, diagonal] += damping
-            loadings = products[some].astype(np.float32) + damping[:, :, None] * self.loadings[some]
+            loadings: Array = products[some].astype(np.float32) + damping[:, :, None] * self.loadings[some]
             packed.solve(weighted, loadings)
             return (loadings.reshape(-1, self.rank) @ root).reshape(loadings.shape)
 

@@ -109,15 +109,15 @@ def require_agreement_with_lir(llrs, labels):
     log10_lrs, truth = llrs / LN_10, labels.astype(int)
     scored = Scored(system="s", condition="c", trials=Trials.anonymous(labels), scores=llrs, llrs=llrs, calibration={})
     validation, _ = validate(scored, speakers=0, seed=0)
-    data = LLRData(features=log10_lrs, labels=truth)
-    assert validation.bounds == pytest.approx(lir_elub(log10_lrs.copy(), truth), abs=1e-9)
+    data = LLRData(features=log10_lrs, hypothesis=truth)
+    assert validation.bounds == pytest.approx(lir_elub(data.model_copy(deep=True)), abs=1e-9)
     assert (validation.cllr, validation.min_cllr) == pytest.approx((cllr(data), cllr_min(data)), abs=1e-9)
-    bounded = LLRData(features=log10_lrs.clip(*validation.bounds), labels=truth)
+    bounded = LLRData(features=log10_lrs.clip(*validation.bounds), hypothesis=truth)
     assert validation.bounded_cllr == pytest.approx(cllr(bounded), abs=1e-9)
     assert validation.misleading_same_speaker * validation.targets == pytest.approx(np.sum(labels & (llrs < 0)))
 
     log_odds = np.linspace(-6, 6, 7)
-    best = IsotonicCalibrator().fit_transform(log10_lrs, truth)
+    best = IsotonicCalibrator().fit_apply(data).llrs
     expected = [calculate_ece(10**each, truth, 1 / (1 + np.exp(-log_odds))) for each in (log10_lrs, best, 0 * llrs)]
     assert np.array(curves.cross_entropy(llrs, labels, log_odds)) == pytest.approx(np.array(expected), abs=1e-4)
     starts, nontargets, targets = curves.pav(llrs, labels)

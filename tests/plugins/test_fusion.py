@@ -24,7 +24,7 @@ def llrs(scores, labels, on=None, cost="sre08", misleading=0):
 def test_it_agrees_with_scikit_learn(cost):
     prior = Cost.of(cost).effective_prior
     weights = 1e4 * np.where(LABELS, prior / 500, (1 - prior) / 2500)
-    reference = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg").fit(SCORES, LABELS, weights)
+    reference = LogisticRegression(alpha=1e-12, tol=1e-12, solver="newton-cg").fit(SCORES, LABELS, weights)
     expected = reference.decision_function(SCORES) - np.log(prior / (1 - prior))
     np.testing.assert_allclose(llrs(SCORES, LABELS, cost=cost), expected, atol=2e-3)
 
@@ -38,7 +38,7 @@ def test_a_misleading_trial_is_one_more_of_each_class_spread_over_the_other():
     prior = Cost().effective_prior
     weights = np.where(LABELS, prior / 500, (1 - prior) / 2500)
     flipped = np.where(LABELS, (1 - prior) / 2500 / 500, prior / 500 / 2500)
-    reference = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cg")
+    reference = LogisticRegression(alpha=1e-12, tol=1e-12, solver="newton-cg")
     reference.fit(np.vstack([SCORES, SCORES]), np.r_[LABELS, ~LABELS], 1e4 * np.r_[weights, flipped])
     expected = reference.decision_function(SCORES) - np.log(prior / (1 - prior))
     np.testing.assert_allclose(llrs(SCORES, LABELS, misleading=1), expected, atol=2e-3)
