@@ -130,9 +130,13 @@ def test_a_part_of_a_fusion_may_be_a_model_beside_its_file(tmp_path):
     assert (first.name, first.backend.path, second.name) == ("adapted-net", tmp_path / "net.onnx", "gmm-ubm")
 
 
-def test_a_model_is_downloaded_from_the_hub_and_its_commit_recorded():
+def test_a_model_is_downloaded_from_the_hub_and_its_commit_recorded(monkeypatch):
+    from huggingface_hub import constants
+
     from evalkit_plugins.embeddings.hub import download
 
+    # Mirrors' settings can ask for a wait of years, which overflows in httpcore2 when it opens a connection.
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", min(constants.HF_HUB_ETAG_TIMEOUT, 86_400))
     system = SystemFile.load(f"hf:{ON_THE_HUB}:wespeaker").configure()
     commit = system.options()["backend"]["revision"]
     assert len(bytes.fromhex(commit)) == 20
