@@ -4,6 +4,7 @@ Python blocks share their names, as in a notebook, and the folder and exported v
 A block with a title, as in ```toml title="mine.toml", is written to that file instead. Other blocks are not run.
 """
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -28,7 +29,11 @@ def follow(page, folder):
     )
 
 
-@pytest.mark.parametrize("page", sorted((ROOT / "docs").rglob("*.md")), ids=lambda page: page.name)
+def has_code(page):
+    return bool(re.search(r"```(sh|python)\b", page.read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize("page", sorted(filter(has_code, (ROOT / "docs").rglob("*.md"))), ids=lambda page: page.name)
 def test_a_page_can_be_followed(page, tmp_path):
     done = follow(page, tmp_path)
     assert done.returncode == 0, done.stdout

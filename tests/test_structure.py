@@ -104,19 +104,19 @@ def test_the_framework_names_no_algorithm(registry):
         assert not names & {node.value for node in nodes if isinstance(node, ast.Constant)}, path
 
 
-def test_the_components_page_is_current():
-    script = runpy.run_path(ROOT / "docs/make_components.py")
-    assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run python docs/make_components.py"
+def test_the_generated_pages_are_current():
+    for path, text in runpy.run_path(ROOT / "docs/generate.py")["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run python docs/generate.py"
 
 
 def test_the_limits_page_states_every_limit():
-    page = (ROOT / "docs/limits.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/running.md").read_text(encoding="utf-8")
     for name, value in vars(limits).items():
         for number in (value if isinstance(value, tuple) else [value]) if name.isupper() else ():
             assert f"{number:,}" in page, name
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]:
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
