@@ -17,9 +17,8 @@ from evalkit.components.registry import installed
 from evalkit.errors import InputError
 from evalkit.options import Options, read_toml
 
-type DownloadProgress = Callable[
-    [str, int, int], None
-]  # an archive's name, its bytes so far, and its size (0 if unknown)
+type DownloadProgress = Callable[[str, int, int], None]
+"""Takes an archive's name, its bytes so far, and its size (0 if unknown)."""
 
 
 class Archive(Options):

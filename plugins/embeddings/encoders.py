@@ -4,6 +4,7 @@ import copy
 import inspect
 import sys
 import threading
+from annotationlib import Format
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -26,9 +27,14 @@ def is_module(item: object) -> bool:
     return torch is not None and isinstance(item, torch.nn.Module)
 
 
+def _signature(function: Any) -> inspect.Signature:
+    """Its annotations stay text: they may name what is imported only for type checkers."""
+    return inspect.signature(function, annotation_format=Format.STRING)
+
+
 def parameters(item: Any) -> dict[str, inspect.Parameter]:
     try:
-        found = inspect.signature(item.forward if is_module(item) else item).parameters
+        found = _signature(item.forward if is_module(item) else item).parameters
     except ValueError:  # compiled code, such as TorchScript
         return {}
     return {name: each for name, each in found.items() if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)}
@@ -38,7 +44,7 @@ def is_loader(item: Any) -> bool:
     """A class, or a function whose first parameter cannot be the waveforms."""
     if not inspect.isfunction(item):
         return inspect.isclass(item)
-    first = next(iter(inspect.signature(item).parameters.values()), None)
+    first = next(iter(_signature(item).parameters.values()), None)
     return first is None or first.name in OFFERED or first.default is not first.empty
 
 

@@ -115,6 +115,11 @@ def test_slips_are_named(tiny, text, settings, message):
         tiny.run(script(tiny, text), settings)
 
 
+def test_annotations_may_name_what_is_never_imported(tiny):
+    text = "SAMPLE_RATE = 8000\ndef embed(waveforms: Tensor, size: Size = 3):\n    return waveforms[:, :size]\n"
+    assert backend(script(tiny, text), size=2).embed_batch(batch(5)).tolist() == [[5, 5]]
+
+
 def test_a_fault_in_the_encoder_is_placed_in_its_file(tiny):
     with pytest.raises(evalkit.PluginError, match=r"ZeroDivisionError.*encoder\.py, line 2"):
         tiny.run(script(tiny, "def embed(waveforms, sample_rate):\n    return 1 / 0"), {})
